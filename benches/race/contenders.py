@@ -1,0 +1,121 @@
+"""Each library's estimator for each model, at matching settings.
+
+Libraries are imported on use, so that a process loads only its own contender.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import joblib
+import pandas as pd
+import scipy.sparse
+
+from .workloads import Workload
+
+CORES = joblib.cpu_count()
+
+
+class UnsupportedError(Exception):
+    """The contender cannot take this workload as it is."""
+
+
+def build(module: str, stem: str, workload: Workload, **settings: Any) -> Any:
+    name = stem + ("Regressor" if workload.regression else "Classifier")
+    return getattr(import_module(module), name)(random_state=0, **settings)
+
+
+def hist_boosting(module: str, workload: Workload) -> Any:
+    if module != "weald" and scipy.sparse.issparse(workload.X):
+        raise UnsupportedError("no sparse input")
+    return build(
+        module, "HistGradientBoosting", workload, max_iter=workload.rounds, early_stopping=False
+    )
+
+
+def lightgbm(workload: Workload, **settings: Any) -> Any:
+    settings |= {"n_estimators": workload.rounds, "n_jobs": CORES, "verbose": -1}
+    return build("lightgbm", "LGBM", workload, **settings)
+
+
+def xgboost_like(module: str, stem: str, workload: Workload) -> Any:
+    return build(
+        module,
+        stem,
+        workload,
+        n_estimators=workload.rounds,
+        learning_rate=0.1,
+        max_leaves=31,
+        max_depth=0,
+        grow_policy="lossguide",
+        tree_method="hist",
+        n_jobs=CORES,
+    )
+
+
+def catboost(workload: Workload) -> Any:
+    return build(
+        "catboost",
+        "CatBoost",
+        workload,
+        iterations=workload.rounds,
+        depth=6,
+        learning_rate=0.2,
+        thread_count=CORES,
+        verbose=False,
+        allow_writing_files=False,
+    )
+
+
+def forest(module: str, workload: Workload) -> Any:
+    return build(module, "RandomForest", workload, n_jobs=-1)
+
+
+def prepared(contender: str, X: Any) -> Any:
+    """Peers need text cast to category. That is done outside their timings."""
+    if contender == "weald" or not isinstance(X, pd.DataFrame):
+        return X
+    return X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+
+
+@dataclass
+class Race:
+    """The first peer that runs sets the accuracy bar."""
+
+    contenders: dict[str, Callable[[Workload], Any]]
+    workloads: list[str]
+    targets: dict[str, float]
+    frame_peers: tuple[str, ...] = ()
+
+    def field(self, workload: str) -> list[str]:
+        on_frames = [*self.frame_peers, "weald"]
+        return on_frames if workload.endswith("-frame") else list(self.contenders)
+
+
+RACES = {
+    "boosting": Race(
+        {
+            "scikit-learn": partial(hist_boosting, "sklearn.ensemble"),
+            "lightgbm": lightgbm,
+            "lightgbm-quantized": partial(lightgbm, use_quantized_grad=True),
+            "xgboost": partial(xgboost_like, "xgboost", "XGB"),
+            "hessboost": partial(xgboost_like, "hessboost.sklearn", "Hessboost"),
+            "catboost": catboost,
+            "weald": partial(hist_boosting, "weald"),
+        },
+        ["dense", "wide", "flights", "flights-frame", "diamonds", "fashion", "cancer", "reviews"],
+        {"fit": 3, "predict": 3, "one_row": 3, "memory": 1},
+        frame_peers=("lightgbm", "lightgbm-quantized"),
+    ),
+    "forest": Race(
+        {
+            "scikit-learn": partial(forest, "sklearn.ensemble"),
+            "intelex": partial(forest, "sklearnex.ensemble"),
+            "weald": partial(forest, "weald"),
+        },
+        ["dense-100k", "flights", "diamonds", "fashion", "cancer", "reviews"],
+        {"fit": 4, "predict": 3, "one_row": 10, "memory": 3},
+    ),
+}

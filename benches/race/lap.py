@@ -1,0 +1,70 @@
+"""Times one contender on one workload, in this process, and prints the result as JSON."""
+
+import ctypes
+import json
+import pickle
+import re
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .contenders import RACES, UnsupportedError, prepared
+
+
+def median_seconds(call: Callable[[], object], budget: float, at_least: int) -> float:
+    times: list[float] = []
+    while len(times) < at_least or (sum(times) < budget and len(times) < 1000):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def peak_megabytes_added(call: Callable[[], object]) -> float:
+    def read(field: str) -> float:
+        return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1e3
+
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = read("VmRSS")
+    call()
+    return read("VmHWM") - before
+
+
+def run(race: str, contender: str, path: str, repeats: str) -> dict[str, Any]:
+    workload = pickle.loads(Path(path).read_bytes())
+    try:
+        model = RACES[race].contenders[contender](workload)
+    except UnsupportedError as reason:
+        return {"skipped": str(reason)}
+    X, X_test = prepared(contender, workload.X), prepared(contender, workload.X_test)
+    start = time.perf_counter()
+    memory = peak_megabytes_added(lambda: model.fit(X, workload.y))
+    fit = time.perf_counter() - start
+    if int(repeats):
+        fit = median_seconds(
+            lambda: RACES[race].contenders[contender](workload).fit(X, workload.y), 2, int(repeats)
+        )
+    predict = model.predict if workload.regression else model.predict_proba
+    predicted = predict(X_test)
+    if workload.regression:
+        error = np.sqrt(np.mean((predicted - workload.y_test) ** 2))
+    else:
+        error = ((predicted - np.eye(predicted.shape[1])[workload.y_test]) ** 2).sum(axis=1).mean()
+    row = X_test[:1]
+    return {
+        "fit": fit,
+        "predict": median_seconds(lambda: predict(X_test), 1, 5),
+        "one_row": median_seconds(lambda: predict(row), 0.3, 5),
+        "memory": memory,
+        "error": float(error),
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(run(*sys.argv[1:])))

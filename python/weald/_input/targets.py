@@ -1,0 +1,146 @@
+"""Targets, labels and weights."""
+
+import warnings
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.class_weight import compute_class_weight
+
+from .column import Array, encode, is_missing
+from .table import Table, as_array
+
+
+class Training(NamedTuple):
+    table: Table
+    #: One column for each output: float64 values, or uint32 indices of classes.
+    y: Array
+    #: For each output; empty in regression.
+    n_classes: list[int]
+    weights: Array | None
+    categorical: list[int]
+
+    @property
+    def n_present(self) -> int:
+        """The rows of positive weight."""
+        return len(self.y) if self.weights is None else int(np.count_nonzero(self.weights))
+
+
+def _columns(y: Any, rows: int, multi_output: bool) -> Array:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if scipy.sparse.issparse(y):
+        raise ValueError("A sparse y is not supported. Pass y.toarray().")
+    array = as_array(y, "y")
+    if array.ndim == 2 and array.shape[1] == 1:
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
+            DataConversionWarning,
+            stacklevel=5,
+        )
+    elif array.ndim != 1 and not (multi_output and array.ndim == 2 and array.shape[1]):
+        raise ValueError(f"y should be a 1d array, got an array of shape {array.shape} instead.")
+    if len(array) != rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: X has {rows} rows but "
+            f"y has {len(array)}. Give one target for each row."
+        )
+    return array.reshape(rows, -1)
+
+
+def _finite(array: Array, name: str) -> Array:
+    if array.dtype.kind in "cmM":
+        what = "Complex data" if array.dtype.kind == "c" else "Dates and durations are"
+        raise ValueError(f"{what} not supported in {name}. Convert it to real numbers.")
+    if array.dtype == object:
+        array = np.where(np.vectorize(is_missing, otypes=[bool])(array), np.nan, array)
+    try:
+        numbers = array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}.") from None
+    if not np.isfinite(numbers).all():
+        place = tuple(np.argwhere(~np.isfinite(numbers))[0])
+        raise _not_finite(name, "NaN" if np.isnan(numbers[place]) else "infinity", place[0])
+    return np.require(numbers, requirements="A")
+
+
+def _not_finite(name: str, value: str, row: int) -> ValueError:
+    return ValueError(
+        f"Input {name} contains {value} (first at row {row}). Replace those values or drop the rows."
+    )
+
+
+def read_values(y: Any, rows: int, multi_output: bool) -> Array:
+    return _finite(_columns(y, rows, multi_output), "y")
+
+
+def read_labels(y: Any, rows: int, multi_output: bool) -> tuple[Array, list[Array]]:
+    """Each row's class in each output, and each output's classes in order."""
+    outputs = [_encode_labels(column) for column in _columns(y, rows, multi_output).T]
+    labels = np.stack([labels for labels, _ in outputs], axis=1, dtype=np.uint32, casting="unsafe")
+    return labels, [classes for _, classes in outputs]
+
+
+def _encode_labels(y: Array) -> tuple[Array, Array]:
+    if y.dtype == object:
+        codes, values = encode(y.tolist())
+        gaps = np.array([is_missing(value) for value in values])[codes]
+    else:
+        gaps = y != y
+    if gaps.any():
+        raise _not_finite("y", "NaN", int(gaps.argmax()))
+    if y.dtype == object:
+        if all(isinstance(value, Real) for value in values):
+            return _encode_labels(np.array(values)[codes])
+        order = sorted(range(len(values)), key=lambda i: (isinstance(values[i], str), values[i]))
+        return np.argsort(order)[codes], np.fromiter((values[i] for i in order), object, len(order))
+    if y.dtype.kind in "fc" and (fractional := _finite(y, "y") % 1 != 0).any():
+        raise ValueError(
+            f"Unknown label type: continuous. y has {y[fractional][0]}, but a classifier needs "
+            "classes. Use a regressor, or turn the labels into whole numbers or text."
+        )
+    if y.dtype.kind == "i" and y.min() >= 0 and y.max() < 2**16:
+        seen = np.bincount(y) > 0
+        return y if seen.all() else (np.cumsum(seen) - 1)[y], np.flatnonzero(seen).astype(y.dtype)
+    classes = np.unique(y)
+    return np.searchsorted(classes, y), classes
+
+
+def read_weights(sample_weight: Any, rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    array = as_array(sample_weight, "sample_weight")
+    if array.shape not in ((), (rows,)):
+        raise ValueError(
+            f"sample_weight has shape {array.shape}, but X has {rows} rows. "
+            "Give one weight for each row."
+        )
+    weights = _finite(np.broadcast_to(array, rows), "sample_weight")
+    if (weights < 0).any():
+        row = (weights < 0).argmax()
+        raise ValueError(
+            f"sample_weight has the negative value {weights[row]} (first at row {row}). "
+            "Use 0 to leave a row out."
+        )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. At least one weight must be non-zero.")
+    return weights
+
+
+def class_weights(class_weight: Any, labels: Array, classes: Array, sizes: Array | None) -> Array:
+    """Each row's class weight. "balanced" evens out the classes' totals of `sizes`."""
+    if isinstance(class_weight, str):
+        totals = np.bincount(labels, sizes, len(classes))
+        even = totals.sum() / np.count_nonzero(totals)
+        by_class = np.divide(even, totals, out=np.zeros(len(classes)), where=totals > 0)
+    else:
+        by_class = compute_class_weight(class_weight, classes=classes, y=classes)
+    if not (np.isfinite(by_class).all() and by_class.min() >= 0 and by_class.any()):
+        raise ValueError(
+            f"class_weight is {class_weight!r}, but weights must be finite, not negative and "
+            "not all zero."
+        )
+    weights: Array = by_class[labels]
+    return weights

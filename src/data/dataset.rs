@@ -1,0 +1,214 @@
+//! Checked training data.
+//!
+//! Invariants: rows of weight 0 are gone. Weights and numeric targets are rescaled by powers
+//! of two, which is exact, so that no learner depends on their units.
+
+use super::{Features, Rows, Schema, Table};
+use crate::error::ensure;
+use crate::kernel::math::scale_under;
+use crate::{Exec, Result};
+
+/// A histogram cell keeps a count and a weight in one word, which bounds the training rows.
+pub const MAX_ROWS: usize = 1 << 28;
+
+#[derive(Clone, Debug)]
+pub struct Labels {
+    /// Each under `classes`.
+    pub labels: Vec<u32>,
+    pub classes: usize,
+}
+
+/// What to predict: one entry for each output, each with a value for every row.
+#[derive(Clone, Debug)]
+pub enum Target {
+    Values(Vec<Vec<f64>>),
+    Classes(Vec<Labels>),
+}
+
+impl Target {
+    pub fn values(values: Vec<f64>) -> Self {
+        Self::Values(vec![values])
+    }
+
+    pub fn classes(labels: Vec<u32>, classes: usize) -> Self {
+        Self::Classes(vec![Labels { labels, classes }])
+    }
+
+    pub fn outputs(&self) -> usize {
+        match self {
+            Self::Values(outputs) => outputs.len(),
+            Self::Classes(outputs) => outputs.len(),
+        }
+    }
+
+    /// The numbers that a row's prediction has: one for each output, or for each class of each.
+    pub fn width(&self) -> usize {
+        match self {
+            Self::Values(outputs) => outputs.len(),
+            Self::Classes(outputs) => outputs.iter().map(|output| output.classes).sum(),
+        }
+    }
+
+    fn check(&self, rows: usize) -> Result<()> {
+        ensure!(self.outputs() > 0, "y has no columns.");
+        let same_length = |len: usize| {
+            ensure!(len == rows, "X has {rows} rows but y has {len}. Give one target for each row.");
+            Ok(())
+        };
+        match self {
+            Self::Values(outputs) => outputs.iter().try_for_each(|values| {
+                same_length(values.len())?;
+                let bad = values.iter().position(|value| !value.is_finite());
+                bad.map_or(Ok(()), |row| {
+                    let message = format!(
+                        "y contains {} (first at row {row}). Replace those values or drop the rows.",
+                        values[row]
+                    );
+                    Err(crate::Error::Invalid(message))
+                })
+            }),
+            Self::Classes(outputs) => outputs.iter().try_for_each(|Labels { labels, classes }| {
+                let highest = labels.iter().max().map_or(0, |&label| label as usize);
+                ensure!(
+                    highest < *classes,
+                    "y has label {highest}, but labels must be under {classes}, the number of classes."
+                );
+                same_length(labels.len())
+            }),
+        }
+    }
+
+    pub(crate) fn select(&self, rows: &[u32]) -> Self {
+        match self {
+            Self::Values(outputs) => {
+                Self::Values(outputs.iter().map(|values| select(values, rows)).collect())
+            }
+            Self::Classes(outputs) => {
+                let select = |output: &Labels| Labels {
+                    labels: select(&output.labels, rows),
+                    classes: output.classes,
+                };
+                Self::Classes(outputs.iter().map(select).collect())
+            }
+        }
+    }
+}
+
+pub(crate) fn select<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
+    rows.iter().map(|&row| values[row as usize]).collect()
+}
+
+pub struct Dataset<'a> {
+    pub(crate) schema: Schema,
+    pub(crate) features: Features<'a>,
+    /// The table's rows of positive weight, unless that is all of them.
+    present: Option<Vec<u32>>,
+    pub(crate) target: Target,
+    pub(crate) weights: Option<Vec<f64>>,
+    /// Multiplying by these restores the user's units.
+    pub(crate) target_unit: f64,
+    pub(crate) weight_unit: f64,
+}
+
+impl<'a> Dataset<'a> {
+    /// `categorical` lists columns to treat as categories besides the text and category ones.
+    pub fn new(
+        table: &'a Table<'a>,
+        target: Target,
+        weights: Option<Vec<f64>>,
+        categorical: &[usize],
+        exec: &Exec,
+    ) -> Result<Self> {
+        Self::build(table, target, weights, exec, |rows| Schema::infer(table, rows, categorical, exec))
+    }
+
+    /// Reads `table` by the schema of an earlier fit.
+    pub fn with_schema(
+        table: &'a Table<'a>,
+        target: Target,
+        weights: Option<Vec<f64>>,
+        schema: &Schema,
+        exec: &Exec,
+    ) -> Result<Self> {
+        Self::build(table, target, weights, exec, |_| Ok(schema.clone()))
+    }
+
+    fn build(
+        table: &'a Table<'a>,
+        mut target: Target,
+        mut weights: Option<Vec<f64>>,
+        exec: &Exec,
+        schema: impl FnOnce(&Rows) -> Result<Schema>,
+    ) -> Result<Self> {
+        let (rows, columns) = (table.rows(), table.columns());
+        ensure!(
+            rows > 0 && columns > 0,
+            "X has {rows} rows and {columns} columns, but needs at least one of each."
+        );
+        ensure!(
+            rows <= MAX_ROWS,
+            "X has {rows} rows, and the limit for training is {MAX_ROWS}. Train on a sample."
+        );
+        target.check(rows)?;
+        let (mut present, mut weight_unit, mut target_unit) = (None, 1.0, 1.0);
+        if let Some(weights) = &mut weights {
+            check_weights(weights, rows)?;
+            if weights.contains(&0.0) {
+                let kept: Vec<u32> = (0..rows as u32).filter(|&row| weights[row as usize] > 0.0).collect();
+                (target, *weights) = (target.select(&kept), select(weights, &kept));
+                present = Some(kept);
+            }
+            weight_unit = normalize(std::slice::from_mut(weights));
+            weights.iter_mut().for_each(|weight| *weight = weight.max(f64::MIN_POSITIVE));
+        }
+        weights.take_if(|weights| weights.iter().all(|&weight| weight == 1.0));
+        if let Target::Values(outputs) = &mut target {
+            target_unit = normalize(outputs);
+        }
+        let active = present.as_deref().map_or(Rows::Range(0..rows), Rows::List);
+        let schema = schema(&active)?;
+        let features = schema.bind(table, &active, exec)?;
+        Ok(Self { schema, features, present, target, weights, target_unit, weight_unit })
+    }
+
+    /// The table's rows that have weight. Learners number rows by their place here.
+    pub fn rows(&self) -> Rows<'_> {
+        self.present.as_deref().map_or(Rows::Range(0..self.features.rows()), Rows::List)
+    }
+
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    pub fn features(&self) -> &Features<'a> {
+        &self.features
+    }
+}
+
+fn check_weights(weights: &[f64], rows: usize) -> Result<()> {
+    ensure!(
+        weights.len() == rows,
+        "X has {rows} rows but sample_weight has {}. Give one weight for each row.",
+        weights.len()
+    );
+    for (row, weight) in weights.iter().enumerate() {
+        ensure!(
+            weight.is_finite() && *weight >= 0.0,
+            "sample_weight contains {weight} (first at row {row}), but weights must be finite and not negative. \
+             Use 0 to leave a row out."
+        );
+    }
+    ensure!(
+        weights.iter().any(|&weight| weight > 0.0),
+        "Every sample_weight is zero. At least one weight must be non-zero."
+    );
+    Ok(())
+}
+
+/// Brings the largest size into `[1, 2)` and returns the factor that undoes it.
+fn normalize(columns: &mut [Vec<f64>]) -> f64 {
+    let largest = columns.iter().flatten().fold(0.0, |largest, value| value.abs().max(largest));
+    let scale = if largest > 0.0 { scale_under(largest, 1) } else { 1.0 };
+    columns.iter_mut().flatten().for_each(|value| *value *= scale);
+    1.0 / scale
+}

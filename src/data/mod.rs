@@ -1,0 +1,23 @@
+//! From a user's table to what the growers read: borrowed columns, the schema, ranks and bins.
+
+pub mod bins;
+pub mod codes;
+pub mod cuts;
+mod dataset;
+mod features;
+mod level;
+pub mod ranks;
+mod schema;
+mod sparse;
+mod table;
+mod text;
+mod view;
+
+pub(crate) use dataset::select;
+pub use dataset::{Dataset, Labels, MAX_ROWS, Target};
+pub use features::{Features, Unseen};
+pub use level::{Level, Levels};
+pub use schema::Schema;
+pub use sparse::{Csr, Indices};
+pub use table::{Coding, Column, Table};
+pub use view::{Dtype, Element, Rows, View};

@@ -1,0 +1,209 @@
+//! Grows boosting's trees on bins, from the derivatives that the shards hold.
+
+mod search;
+mod shard;
+mod splitter;
+
+use super::categories::{doubt, prior_doubt};
+use super::{Size, grow};
+use crate::data::Schema;
+use crate::data::bins::{Bins, Group, Layout};
+use crate::exec::PerWorker;
+use crate::kernel::cells::{Cell, scatter};
+use crate::kernel::fill::{Extent, Quantizer};
+use crate::kernel::math::{larger, round, scale_under};
+use crate::model::{Child, Splits};
+use crate::rng::Rng;
+use crate::{Exec, Result, dispatch};
+pub use shard::Shard;
+use splitter::{BinnedSplitter, Histogram, Scratch};
+
+/// With fewer rows than this, or fewer for each leaf, rounding could change the tree.
+const NARROW_FROM_ROWS: usize = 16_384;
+const NARROW_FROM_ROWS_PER_LEAF: usize = 128;
+
+/// Hessians here are in the units of the dataset's weights.
+#[derive(Clone, Copy)]
+pub struct Rules {
+    pub size: Size,
+    pub min_samples_leaf: usize,
+    pub min_hessian: f64,
+    pub l2: f64,
+    /// Features drawn at each node.
+    pub max_features: usize,
+}
+
+/// What stays fixed from tree to tree.
+pub struct Grower<'a> {
+    bins: &'a Bins,
+    groups: Vec<Group>,
+    rules: Rules,
+    features: usize,
+    /// One for each row, and their total.
+    weights: Option<(&'a [f64], f64)>,
+    adds_per_row: usize,
+    cells: usize,
+}
+
+/// What is kept from tree to tree.
+pub struct Memory {
+    /// For each shard, each group's cells; clear between uses.
+    partials: Vec<Vec<Vec<Cell>>>,
+    scratch: PerWorker<Scratch>,
+    spare_histograms: Vec<Histogram>,
+    histograms_made: usize,
+    /// For each column, how much a split by its levels is doubted.
+    doubts: Vec<f64>,
+}
+
+/// The exact sums over a leaf's rows.
+#[derive(Clone, Copy, Default)]
+pub struct LeafSums {
+    pub rows: usize,
+    pub weight: f64,
+    pub hessian: f64,
+    pub gradient: f64,
+}
+
+impl<'a> Grower<'a> {
+    pub fn new(
+        bins: &'a Bins,
+        schema: &Schema,
+        weights: Option<&'a [f64]>,
+        rules: Rules,
+        exec: &Exec,
+    ) -> Result<(Self, Memory)> {
+        rules.size.check()?;
+        let groups = bins.groups(exec)?;
+        let adds = |group: &Group| match &group.layout {
+            Layout::Panel(_) => group.cells.len(),
+            Layout::Listed { cells, .. } => 2 * cells.len() / bins.rows + 8,
+        };
+        let (adds_per_row, cells) =
+            (groups.iter().map(adds).sum(), groups.iter().map(search::cell_count).sum());
+        let doubt = |feature| {
+            schema
+                .levels(feature)
+                .filter(|levels| !levels.is_ordered())
+                .map_or(0.0, |levels| prior_doubt(levels.iter().len()))
+        };
+        let memory = Memory {
+            partials: vec![Vec::new(); exec.threads()],
+            scratch: PerWorker::new(exec),
+            spare_histograms: Vec::new(),
+            histograms_made: 0,
+            doubts: bins.edges.iter().map(|edges| doubt(edges.feature)).collect(),
+        };
+        let weights = weights.map(|weights| (weights, weights.iter().sum()));
+        Ok((Self { bins, groups, rules, features: schema.features(), weights, adds_per_row, cells }, memory))
+    }
+
+    /// Lowers the doubt in columns whose levels explain the current gradients.
+    pub fn weigh_levels(&self, shards: &[Shard], memory: &mut Memory, exec: &Exec) -> Result<()> {
+        const MOST_OUTPUTS: usize = 16;
+        let doubted = memory.doubts.iter_mut().enumerate().filter(|(_, doubt)| **doubt > 0.01);
+        exec.try_map(doubted.collect::<Vec<_>>(), |(column, least), _| {
+            for output in 0..shards[0].pairs.len().min(MOST_OUTPUTS) {
+                let pairs = shards.iter().flat_map(|shard| &shard.pairs[output]).enumerate();
+                let rows = pairs.map(|(row, &[hessian, gradient])| {
+                    (self.bins.columns[column].get(row), hessian.into(), gradient.into())
+                });
+                *least = least.min(doubt(self.bins.edges[column].missing_bin() + 1, rows));
+            }
+            Ok(())
+        })?;
+        Ok(())
+    }
+
+    /// Grows a tree for one output, and leaves each shard's rows marked with their leaves.
+    pub fn grow(
+        &self,
+        shards: &mut [Shard],
+        memory: &mut Memory,
+        output: usize,
+        extent: &Extent,
+        rng: Rng,
+        exec: &Exec,
+    ) -> Result<(Splits, Vec<LeafSums>)> {
+        let rows = self.bins.rows;
+        let wide = Quantizer::wide(extent, rows);
+        let large = rows >= NARROW_FROM_ROWS
+            && self.rules.size.max_leaves.is_some_and(|leaves| rows / leaves >= NARROW_FROM_ROWS_PER_LEAF);
+        let quantizer = Quantizer::narrow(extent, rows).filter(|_| large).unwrap_or(wide);
+        let any_doubt = memory.doubts.iter().any(|&doubt| doubt > 0.0);
+        let squares_scale = any_doubt.then(|| scale_under(extent.largest[1] * extent.total[1], 50));
+        let mut splitter = BinnedSplitter {
+            grower: self,
+            memory,
+            shards,
+            output,
+            quantizer,
+            squares_scale,
+            rng,
+            cuts: Vec::new(),
+            leaves: 0,
+            exec,
+        };
+        let mut splits = grow(&mut splitter, self.rules.size)?;
+        let cuts = splitter.cuts;
+        let sums = self.sum_leaves(shards, &splits, output, &wide, exec);
+        if self.weights.is_some() {
+            // Histograms count rows but do not weigh them, so the heavier child is known only now.
+            let mut weights = vec![0.0; splits.len()];
+            for (split, cut) in cuts.iter().enumerate().rev() {
+                let [left, right] = splits.children(split).map(|child| match child {
+                    Child::Split(child) => weights[child],
+                    Child::Leaf(leaf) => sums[leaf].weight,
+                });
+                weights[split] = left + right;
+                if cut.rule(right >= left) != splits.rule(split) {
+                    splits.set_rule(split, &cut.rule(right >= left));
+                }
+            }
+        }
+        Ok((splits, sums))
+    }
+
+    fn sum_leaves(
+        &self,
+        shards: &mut [Shard],
+        splits: &Splits,
+        output: usize,
+        wide: &Quantizer,
+        exec: &Exec,
+    ) -> Vec<LeafSums> {
+        const STEP: usize = 256;
+        let leaves = splits.len() + 1;
+        let weight_scale = self.weights.map_or(1.0, |(_, total)| scale_under(total, 50));
+        let by_shard = exec.map_if(true, shards, |shard, _| {
+            shard.mark_leaves(splits);
+            let (mut cells, mut weights) = (vec![Cell::default(); leaves], vec![0; leaves]);
+            let mut rows = [Cell::default(); STEP];
+            dispatch!(simd => for (leaves, pairs) in shard.leaves().chunks(STEP).zip(shard.pairs[output].chunks(STEP)) {
+                rows.iter_mut().zip(pairs).for_each(|(row, &pair)| *row = wide.cell(pair));
+                scatter(simd, leaves, &rows, &mut cells);
+            });
+            for (&leaf, weight) in shard.leaves().iter().zip(self.weights.map_or(&[][..], |(weights, _)| &weights[shard.rows.clone()])) {
+                weights[leaf as usize] += round(larger(weight * weight_scale, 1.0));
+            }
+            (cells, weights)
+        });
+        let sums = |leaf: usize| {
+            let mut cell = Cell::default();
+            by_shard.iter().for_each(|(cells, _)| cell += cells[leaf]);
+            let [rows, hessian, gradient] = cell.totals(wide.count_bits);
+            let weight = if self.weights.is_some() {
+                by_shard.iter().map(|(_, weights)| weights[leaf]).sum::<i64>() as f64 / weight_scale
+            } else {
+                rows
+            };
+            LeafSums {
+                rows: rows as usize,
+                weight,
+                hessian: hessian / wide.scales[0],
+                gradient: gradient / wide.scales[1],
+            }
+        };
+        (0..leaves).map(sums).collect()
+    }
+}

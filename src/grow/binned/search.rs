@@ -1,0 +1,179 @@
+//! Turns one group's cells into running sums, and finds a node's best split among them.
+
+use std::ops::Range;
+
+use crate::data::bins::{Bins, Group, Layout};
+use crate::dispatch;
+use crate::grow::categories::{LevelSums, Outcome, Subsets};
+use crate::grow::{Cut, Division};
+use crate::kernel::Simd;
+use crate::kernel::cells::{COUNT, Cell, Prefixes, SUMS, WEIGHT};
+use crate::kernel::scan::{Best, Least, Newton, scan};
+
+/// Count, hessian and gradient, as integers.
+pub type Totals = [f64; 3];
+
+/// How many cells to fill for a group: whole fours, and a last one for a listed group's total.
+pub fn cell_count(group: &Group) -> usize {
+    (group.starts[group.cells.len()] + 1).next_multiple_of(4)
+}
+
+/// Sets `out` to each column's running sums, clears `cells`, and returns the node's totals.
+///
+/// Taking the total from each column's last cell restarts the sum, so one pass serves all
+/// columns. That cell's own sums become zero, which no scan accepts.
+pub fn accumulate(group: &Group, cells: &mut [Cell], count_bits: u32, out: &mut Prefixes) -> Totals {
+    dispatch!(simd => {
+        let total = match &group.layout {
+            Layout::Panel(_) => Cell::sum(&cells[..group.cells[0]]),
+            Layout::Listed { usual, .. } => {
+                let total = std::mem::take(&mut cells[cells.len() - 1]);
+                for (column, &usual) in group.starts.windows(2).zip(usual) {
+                    let mut rest = total;
+                    rest -= Cell::sum(&cells[column[0]..column[1]]);
+                    cells[column[0] + usual as usize] += rest;
+                }
+                total
+            }
+        };
+        group.starts[1..].iter().for_each(|end| cells[end - 1] -= total);
+        out.accumulate(simd, cells, count_bits);
+        total.totals(count_bits)
+    })
+}
+
+pub struct Choice {
+    pub gain: f64,
+    pub cut: Cut,
+    pub left: Totals,
+}
+
+impl Choice {
+    /// Keeps the better; the lower feature wins a tie, however columns are grouped.
+    pub fn offer(self, best: &mut Option<Self>) {
+        if best.as_ref().is_none_or(|best| {
+            self.gain > best.gain || (self.gain == best.gain && self.cut.feature < best.cut.feature)
+        }) {
+            *best = Some(self);
+        }
+    }
+}
+
+/// The node being searched.
+pub struct Question<'a> {
+    pub bins: &'a Bins,
+    pub total: Totals,
+    pub newton: Newton,
+    pub least: Least,
+    /// By column; None for all.
+    pub allowed: Option<&'a [bool]>,
+    pub doubts: &'a [f64],
+    /// The sum of the squared gradients, if any column is doubted.
+    pub squares: f64,
+}
+
+#[derive(Default)]
+pub struct Searcher {
+    missing_left: Prefixes,
+    subsets: Subsets,
+}
+
+impl Question<'_> {
+    /// The score of not splitting.
+    fn floor(&self) -> f64 {
+        self.total[SUMS] * self.total[SUMS] / (self.total[WEIGHT] + self.newton.l2)
+    }
+
+    /// A gain must be more than rounding.
+    fn to_beat(&self) -> f64 {
+        self.floor() * (1.0 + 1e-13)
+    }
+
+    #[inline(always)]
+    fn scan<S: Simd>(&self, simd: S, prefixes: &Prefixes, cuts: Range<usize>) -> Option<Best> {
+        scan(simd, self.newton, prefixes, cuts, &self.total, self.least, self.to_beat())
+    }
+
+    fn threshold(
+        &self,
+        column: usize,
+        bin: usize,
+        missing_right: Option<bool>,
+        prefixes: &Prefixes,
+        best: Best,
+    ) -> Choice {
+        let edges = &self.bins.edges[column];
+        let division = Division::Threshold(edges.cuts.get(bin).copied().unwrap_or(f64::INFINITY));
+        let left = [COUNT, WEIGHT, SUMS].map(|lane| prefixes.lane(lane)[best.cut]);
+        Choice {
+            gain: best.score - self.floor(),
+            cut: Cut { feature: edges.feature, division, missing_right },
+            left,
+        }
+    }
+}
+
+impl Searcher {
+    pub fn search(&mut self, node: &Question, group: &Group, prefixes: &Prefixes) -> Option<Choice> {
+        let mut best = None;
+        let counts = prefixes.lane(COUNT);
+        let has_missing = |place: usize| counts[group.starts[place + 1] - 2] < node.total[COUNT];
+        dispatch!(simd => {
+            // Neighbouring numeric columns are scanned as one run of cuts.
+            let mut run_start = 0;
+            for place in 0..=group.columns.len() {
+                let column = group.columns.get(place).copied().filter(|&column| node.allowed.is_none_or(|allowed| allowed[column]));
+                let by_level = column.is_some_and(|column| node.bins.edges[column].by_level);
+                if column.is_none() || by_level {
+                    let cuts = group.starts[run_start]..group.starts[place];
+                    if !cuts.is_empty() && let Some(found) = node.scan(simd, prefixes, cuts) {
+                        let place = group.starts.partition_point(|&start| start <= found.cut) - 1;
+                        let bin = found.cut - group.starts[place];
+                        node.threshold(group.columns[place], bin, has_missing(place).then_some(true), prefixes, found).offer(&mut best);
+                    }
+                    run_start = place + 1;
+                }
+                if let (Some(column), true) = (column, by_level) {
+                    self.search_levels(simd, node, column, prefixes, group.starts[place]..group.starts[place + 1], &mut best);
+                }
+            }
+            for (place, &column) in group.columns.iter().enumerate() {
+                if has_missing(place) && !node.bins.edges[column].by_level && node.allowed.is_none_or(|allowed| allowed[column]) {
+                    self.missing_left.set_missing_left(prefixes, group.starts[place]..group.starts[place + 1] - 1, &node.total);
+                    if let Some(found) = node.scan(simd, &self.missing_left, 0..group.cells[place] - 1) {
+                        node.threshold(column, found.cut, Some(false), &self.missing_left, found).offer(&mut best);
+                    }
+                }
+            }
+        });
+        best
+    }
+
+    #[inline(always)]
+    fn search_levels<S: Simd>(
+        &mut self,
+        simd: S,
+        node: &Question,
+        column: usize,
+        prefixes: &Prefixes,
+        cells: Range<usize>,
+        best: &mut Option<Choice>,
+    ) {
+        let edges = &node.bins.edges[column];
+        let squares = (node.squares - node.total[SUMS] * node.total[SUMS] / node.total[COUNT]).max(0.0);
+        let sums = LevelSums { prefixes, cells, total: &node.total, doubt: node.doubts[column], squares };
+        let outcome = self.subsets.search(
+            simd,
+            &sums,
+            (node.floor(), node.to_beat()),
+            #[inline(always)]
+            |simd, sorted, cuts| node.scan(simd, sorted, 0..cuts),
+        );
+        if let Outcome::Searched(Some(subset)) = outcome {
+            let (gain, left) =
+                (subset.score - node.floor(), [COUNT, WEIGHT, SUMS].map(|lane| subset.left[lane]));
+            Choice { gain, cut: subset.into_cut(edges.feature, |bin| bin, edges.missing_bin() as u32), left }
+                .offer(best);
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Histogram cells, and the running sums that the split scan reads.
+//!
+//! Invariant: every statistic is an integer and every total is under 2^51, so sums are
+//! exact as `i64` and as `f64`, in any order, and a sibling can be had by subtraction.
+
+use std::ops::{AddAssign, Range, SubAssign};
+
+use fearless_simd::{f64x4, i64x2, i64x4, prelude::*, u64x4};
+
+/// A sum of targets or gradients, then a weight above a row count. One vector add updates all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C, align(16))]
+pub struct Cell(pub [i64; 2]);
+
+impl Cell {
+    #[inline(always)]
+    pub fn new(sum: i64, weight: i64, count: i64, count_bits: u32) -> Self {
+        Self([sum, weight << count_bits | count])
+    }
+
+    /// Count, weight and sum, in the order of the lanes of [`Prefixes`].
+    #[inline(always)]
+    pub fn totals(self, count_bits: u32) -> [f64; 3] {
+        let [sum, packed] = self.0;
+        [packed & ((1 << count_bits) - 1), packed >> count_bits, sum].map(|total| total as f64)
+    }
+
+    /// How many bits a total weight may take above a count of `count_bits`.
+    pub fn weight_bits(count_bits: u32) -> u32 {
+        (62 - count_bits).min(50)
+    }
+
+    #[inline(always)]
+    pub fn sum(cells: &[Self]) -> Self {
+        let mut total = Self::default();
+        cells.iter().for_each(|&cell| total += cell);
+        total
+    }
+
+    #[inline(always)]
+    pub(super) fn add<S: Simd>(&mut self, other: i64x2<S>) {
+        self.0 = (i64x2::simd_from(other.simd, self.0) + other).into();
+    }
+}
+
+impl AddAssign for Cell {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        self.0 = [0, 1].map(|half| self.0[half].wrapping_add(other.0[half]));
+    }
+}
+
+impl SubAssign for Cell {
+    #[inline(always)]
+    fn sub_assign(&mut self, other: Self) {
+        self.0 = [0, 1].map(|half| self.0[half].wrapping_sub(other.0[half]));
+    }
+}
+
+/// Adds each row's statistics to the cell that `places` names.
+#[inline(always)]
+pub fn scatter<S: Simd>(simd: S, places: &[u32], rows: &[Cell], cells: &mut [Cell]) {
+    for (&place, row) in places.iter().zip(rows) {
+        cells[place as usize].add(i64x2::simd_from(simd, row.0));
+    }
+}
+
+pub const COUNT: usize = 0;
+pub const WEIGHT: usize = 1;
+/// The first lane of sums: one for a gradient or a target, more for classes or outputs.
+pub const SUMS: usize = 2;
+
+/// For each candidate cut, the totals of the rows to its left: one lane per statistic.
+#[derive(Clone, Default)]
+pub struct Prefixes {
+    values: Vec<f64>,
+    stride: usize,
+    lanes: usize,
+}
+
+impl Prefixes {
+    pub fn new(lanes: usize, cuts: usize) -> Self {
+        let mut prefixes = Self::default();
+        prefixes.reshape(lanes, cuts);
+        prefixes
+    }
+
+    /// Leaves the contents unspecified. Each lane has slack for a whole last vector.
+    #[inline(always)]
+    pub fn reshape(&mut self, lanes: usize, cuts: usize) {
+        (self.lanes, self.stride) = (lanes, cuts.next_multiple_of(4) + 4);
+        if self.values.len() < lanes * self.stride {
+            self.values.resize(lanes * self.stride, 0.0);
+        }
+    }
+
+    #[inline(always)]
+    pub fn lanes(&self) -> usize {
+        self.lanes
+    }
+
+    #[inline(always)]
+    pub fn lane(&self, lane: usize) -> &[f64] {
+        &self.values[lane * self.stride..][..self.stride]
+    }
+
+    #[inline(always)]
+    pub fn lane_mut(&mut self, lane: usize) -> &mut [f64] {
+        &mut self.values[lane * self.stride..][..self.stride]
+    }
+
+    /// Every lane from [`SUMS`] on, and the distance from one to the next.
+    #[inline(always)]
+    pub fn sums_mut(&mut self) -> (&mut [f64], usize) {
+        (&mut self.values[SUMS * self.stride..self.lanes * self.stride], self.stride)
+    }
+
+    /// Sets the first three lanes to the running sums of `cells`, a whole number of fours,
+    /// and clears the cells.
+    #[inline(always)]
+    pub fn accumulate<S: Simd>(&mut self, simd: S, cells: &mut [Cell], count_bits: u32) {
+        #[inline(always)]
+        fn float<S: Simd>(values: i64x4<S>) -> [f64; 4] {
+            const SHIFT: f64 = 6_755_399_441_055_744.0;
+            ((values + SHIFT.to_bits() as i64).bitcast::<f64x4<S>>() - SHIFT).into()
+        }
+        let (cells, rest) = cells.as_chunks_mut::<4>();
+        assert!(rest.is_empty() && cells.len() * 4 <= self.stride);
+        let (counts, others) = self.values.split_at_mut(self.stride);
+        let (weights, sums) = others.split_at_mut(self.stride);
+        let lanes = counts.as_chunks_mut().0.iter_mut().zip(weights.as_chunks_mut().0);
+        let mut running = i64x2::splat(simd, 0);
+        for (four, ((count, weight), sum)) in cells.iter_mut().zip(lanes.zip(sums.as_chunks_mut().0)) {
+            let first = running + i64x2::simd_from(simd, four[0].0);
+            let second = first + i64x2::simd_from(simd, four[1].0);
+            let third = second + i64x2::simd_from(simd, four[2].0);
+            running = third + i64x2::simd_from(simd, four[3].0);
+            *four = [Cell::default(); 4];
+            let (total, packed) = first.combine(second).deinterleave(third.combine(running));
+            *sum = float(total);
+            *count = float(packed & ((1i64 << count_bits) - 1));
+            *weight = float((packed.bitcast::<u64x4<S>>() >> count_bits).bitcast());
+        }
+    }
+
+    /// Turns the first `cuts` entries of each lane of sums into running sums.
+    #[inline(always)]
+    pub fn accumulate_sums<S: Simd>(&mut self, simd: S, cuts: usize) {
+        let (sums, stride) = self.sums_mut();
+        for lane in sums.chunks_exact_mut(stride) {
+            let mut carry = f64x4::splat(simd, 0.0);
+            for four in &mut lane.as_chunks_mut::<4>().0[..cuts.div_ceil(4)] {
+                let mut running = f64x4::simd_from(simd, *four);
+                running += running.shift_elements_right::<1>(0.0);
+                running += running.shift_elements_right::<2>(0.0);
+                *four = (running + carry).into();
+                carry += running[3];
+            }
+        }
+    }
+
+    /// Turns a parent's sums into those of the sibling of `child`.
+    #[inline(always)]
+    pub fn subtract(&mut self, child: &Self) {
+        for (value, part) in self.values.iter_mut().zip(&child.values) {
+            *value -= part;
+        }
+    }
+
+    /// Copies the cuts of one column with its missing rows moved to the left. The last cut
+    /// must have every other row on its left.
+    #[inline(always)]
+    pub fn set_missing_left(&mut self, source: &Self, cuts: Range<usize>, total: &[f64]) {
+        self.reshape(source.lanes, cuts.len());
+        for (lane, total) in total.iter().enumerate() {
+            let lefts = &source.lane(lane)[cuts.clone()];
+            let missing = total - lefts[lefts.len() - 1];
+            for (out, left) in self.lane_mut(lane).iter_mut().zip(lefts) {
+                *out = left + missing;
+            }
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! A node's ranks in one column: gathering them, placing them in cells, and cutting them.
+
+use fearless_simd::{i32x8, prelude::*, u32x8};
+
+use super::partition::Sides;
+
+/// The most rows that [`Keys::place_in_order`] takes; its cost is quadratic.
+pub const MAX_ORDERED: usize = 64;
+
+/// Sets `out[i]` to `column[rows[i]]`.
+#[inline(always)]
+pub fn gather<S: Simd, T: Copy, U>(
+    simd: S,
+    column: &[T],
+    rows: &[u32],
+    out: &mut [U],
+    convert: impl Fn(T) -> U,
+) {
+    let (eights, rest) = rows.as_chunks::<8>();
+    let (out_eights, out_rest) = out[..rows.len()].as_chunks_mut::<8>();
+    // One vector check is cheaper than a branch for each row.
+    let mut highest = u32x8::splat(simd, 0);
+    for eight in eights {
+        highest = highest.max(u32x8::simd_from(simd, *eight));
+    }
+    assert!(eights.is_empty() || (highest.reduce_max() as usize) < column.len());
+    for (out, eight) in out_eights.iter_mut().zip(eights) {
+        for (out, &row) in out.iter_mut().zip(eight) {
+            // SAFETY: checked just above. A volatile read keeps these as plain loads, which
+            // beat both the gather instruction and inserts into a vector.
+            *out = convert(unsafe { column.as_ptr().add(row as usize).read_volatile() });
+        }
+    }
+    for (out, &row) in out_rest.iter_mut().zip(rest) {
+        *out = convert(column[row as usize]);
+    }
+}
+
+/// Ranks under 2^31, padded to whole vectors with copies of the first.
+#[derive(Default)]
+pub struct Keys {
+    values: Vec<u32>,
+    len: usize,
+}
+
+impl Keys {
+    /// Replaces the keys with `len` new ones, at least one, which `write` provides.
+    #[inline(always)]
+    pub fn set(&mut self, len: usize, write: impl FnOnce(&mut [u32])) {
+        if self.values.len() < len + 8 {
+            self.values.resize(len + 8, 0);
+        }
+        write(&mut self.values[..len]);
+        let first = self.values[0];
+        self.values[len..len + 8].fill(first);
+        self.len = len;
+    }
+
+    #[inline(always)]
+    pub fn as_slice(&self) -> &[u32] {
+        &self.values[..self.len]
+    }
+
+    #[inline(always)]
+    fn eights(&self) -> &[[u32; 8]] {
+        &self.values.as_chunks().0[..self.len.div_ceil(8)]
+    }
+
+    /// The lowest key, the highest but for `missing`, and whether `missing` occurs.
+    #[inline(always)]
+    pub fn span<S: Simd>(&self, simd: S, missing: u32) -> (u32, u32, bool) {
+        let zero = u32x8::splat(simd, 0);
+        let (mut low, mut high, mut any) = (!zero, zero, zero.simd_eq(1));
+        for eight in self.eights() {
+            let keys = u32x8::simd_from(simd, *eight);
+            let is_missing = keys.simd_eq(missing);
+            low = low.min(keys);
+            high = high.max(is_missing.select(zero, keys));
+            any |= is_missing;
+        }
+        (low.reduce_min(), high.reduce_max(), any.any_true())
+    }
+
+    /// Places each key in cell `(key - low) >> shift`, and `missing` in `missing_cell`.
+    #[inline(always)]
+    pub fn place_on_grid<S: Simd>(
+        &self,
+        simd: S,
+        (low, shift): (u32, u32),
+        (missing, missing_cell): (u32, u32),
+        places: &mut [u32],
+    ) {
+        for (out, eight) in places.as_chunks_mut().0.iter_mut().zip(self.eights()) {
+            let keys = u32x8::simd_from(simd, *eight);
+            *out =
+                keys.simd_eq(missing).select(u32x8::splat(simd, missing_cell), (keys - low) >> shift).into();
+        }
+    }
+
+    /// Places each key in the cell numbered by how many keys are smaller.
+    #[inline(always)]
+    pub fn place_in_order<S: Simd>(&self, simd: S, places: &mut [u32]) {
+        match self.len {
+            ..=8 => self.count_smaller::<S, 1>(simd, 0, places),
+            9..=16 => self.count_smaller::<S, 2>(simd, 0, places),
+            _ => {
+                for first in (0..self.len.div_ceil(8)).step_by(4) {
+                    self.count_smaller::<S, 4>(simd, first, places);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn count_smaller<S: Simd, const VECTORS: usize>(&self, simd: S, first: usize, places: &mut [u32]) {
+        let eights = &self.eights()[first..];
+        let mut keys = [i32x8::splat(simd, 0); VECTORS];
+        let mut counts = keys;
+        for (vector, keys) in keys.iter_mut().enumerate() {
+            *keys = u32x8::simd_from(simd, eights[vector.min(eights.len() - 1)]).bitcast();
+        }
+        for &other in self.as_slice() {
+            for (count, keys) in counts.iter_mut().zip(keys) {
+                *count -= keys.simd_gt(other as i32).to_vector();
+            }
+        }
+        for (out, count) in places.as_chunks_mut().0[first..first + VECTORS].iter_mut().zip(counts) {
+            *out = count.bitcast::<u32x8<S>>().into();
+        }
+    }
+
+    /// Sends right the keys above `cut` and at most `last`. Returns the highest key up to
+    /// `cut` and the lowest above it.
+    #[inline(always)]
+    pub fn cut<S: Simd>(&self, simd: S, cut: u32, last: u32, sides: &mut Sides) -> (u32, u32) {
+        let zero = u32x8::splat(simd, 0);
+        let (mut below, mut above) = (zero, !zero);
+        for (byte, eight) in sides.reset(self.len).iter_mut().zip(self.eights()) {
+            let keys = u32x8::simd_from(simd, *eight);
+            let over = keys.simd_gt(cut);
+            below = below.max(over.select(zero, keys));
+            above = above.min(over.select(keys, !zero));
+            *byte = (over & keys.simd_le(last)).to_bitmask() as u8;
+        }
+        (below.reduce_max(), above.reduce_min())
+    }
+}

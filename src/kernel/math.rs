@@ -1,0 +1,88 @@
+//! One `exp` and one `ln` for every platform, and exact scaling by powers of two.
+//!
+//! They are free of branches and calls, so loops over them vectorise.
+
+/// Adding this to a float under 2^51 leaves the nearest integer in the low bits.
+const ROUNDER: f64 = 6_755_399_441_055_744.0;
+const LN_2_HIGH: f64 = 0.693_147_180_369_123_8;
+const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
+
+/// The nearest integer to `value`, which must be under 2^51 in size.
+#[inline(always)]
+pub fn round(value: f64) -> i64 {
+    ((value + ROUNDER).to_bits() as i64).wrapping_sub(ROUNDER.to_bits() as i64)
+}
+
+/// `value` as a float; it must be under 2^51 in size.
+#[inline(always)]
+pub fn float(value: i64) -> f64 {
+    f64::from_bits(value.wrapping_add(ROUNDER.to_bits() as i64) as u64) - ROUNDER
+}
+
+/// The larger of two numbers, in one instruction where `f64::max` takes three.
+#[inline(always)]
+pub fn larger<T: PartialOrd>(a: T, b: T) -> T {
+    if a > b { a } else { b }
+}
+
+#[inline(always)]
+pub fn smaller<T: PartialOrd>(a: T, b: T) -> T {
+    if a < b { a } else { b }
+}
+
+/// The largest power of two whose product with `size` is under `2^bits`, within 2^±1000.
+#[inline(always)]
+pub fn scale_under(size: f64, bits: u32) -> f64 {
+    let exponent = (size.to_bits() >> 52 & 0x7ff) as i64 - 1022;
+    let power = (i64::from(bits) - exponent).clamp(-1000, 1000);
+    f64::from_bits(((power + 1023) as u64) << 52)
+}
+
+/// `e^x` to within a few units in the last place; `x` is clamped to ±708.
+#[inline(always)]
+pub fn exp(x: f64) -> f64 {
+    let x = smaller(larger(x, -708.0), 708.0);
+    let shifted = x * std::f64::consts::LOG2_E + ROUNDER;
+    let whole = shifted - ROUNDER;
+    let r = (x - whole * LN_2_HIGH) - whole * LN_2_LOW;
+    // The [6/6] Padé approximant, split into its even and odd parts.
+    let square = r * r;
+    let even = 1.0 + square * (5.0 / 44.0 + square * (1.0 / 792.0 + square * (1.0 / 665_280.0)));
+    let odd = r * (0.5 + square * (1.0 / 66.0 + square * (1.0 / 15_840.0)));
+    let ratio = (even + odd) / (even - odd);
+    f64::from_bits(ratio.to_bits().wrapping_add(shifted.to_bits() << 52))
+}
+
+/// The natural logarithm of a positive normal number. Zero gives about -709.
+#[inline(always)]
+pub fn ln(x: f64) -> f64 {
+    const LOWEST: u64 = std::f64::consts::FRAC_1_SQRT_2.to_bits();
+    let moved = x.to_bits().wrapping_add(1f64.to_bits() - LOWEST);
+    let power = float((moved >> 52) as i64 - 1023);
+    let mantissa = f64::from_bits((moved & ((1 << 52) - 1)) + LOWEST);
+    let s = (mantissa - 1.0) / (mantissa + 1.0);
+    let square = s * s;
+    let mut series = 2.0 / 19.0;
+    for odd in [17.0, 15.0, 13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0] {
+        series = series * square + 2.0 / odd;
+    }
+    power * LN_2_HIGH + (power * LN_2_LOW + s * series)
+}
+
+/// Folds `f` of each value into eight fixed lanes, then folds the lanes.
+#[inline(always)]
+pub fn fold<T: Copy>(values: &[T], f: impl Fn(T) -> f64, join: impl Fn(f64, f64) -> f64) -> f64 {
+    let (chunks, rest) = values.as_chunks::<8>();
+    let mut lanes = [0.0; 8];
+    for chunk in chunks {
+        for (lane, &value) in lanes.iter_mut().zip(chunk) {
+            *lane = join(*lane, f(value));
+        }
+    }
+    rest.iter().map(|&value| f(value)).chain(lanes).fold(0.0, join)
+}
+
+#[inline(always)]
+pub fn sum(values: &[f64]) -> f64 {
+    fold(values, |value| value, |a, b| a + b)
+}

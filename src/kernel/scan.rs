@@ -1,0 +1,121 @@
+//! The one split scan: finds the best of a run of candidate cuts, four at a time.
+
+use std::ops::Range;
+
+use fearless_simd::{f64x4, prelude::*};
+
+use super::cells::{COUNT, Prefixes, SUMS, WEIGHT};
+
+/// Four candidate cuts of one node.
+pub struct Candidates<'a, S: Simd> {
+    pub left_weight: f64x4<S>,
+    pub right_weight: f64x4<S>,
+    /// The first lane of sums, which is often the only one.
+    pub left_sum: f64x4<S>,
+    /// The node's totals, by lane.
+    pub total: &'a [f64],
+    prefixes: &'a Prefixes,
+    at: usize,
+}
+
+impl<S: Simd> Candidates<'_, S> {
+    #[inline(always)]
+    pub fn left(&self, lane: usize) -> f64x4<S> {
+        f64x4::from_slice(self.left_sum.simd, &self.prefixes.lane(lane)[self.at..self.at + 4])
+    }
+}
+
+/// Scores cuts; higher is better, and a negative score or NaN rules a cut out.
+pub trait Criterion: Copy {
+    fn score<S: Simd>(&self, cuts: &Candidates<S>) -> f64x4<S>;
+}
+
+/// The least that each side of a cut must hold.
+#[derive(Clone, Copy, Debug)]
+pub struct Least {
+    pub count: f64,
+    pub weight: f64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Best {
+    pub score: f64,
+    pub cut: usize,
+}
+
+/// The first of the best cuts, if any is allowed and scores above `to_beat`.
+#[inline(always)]
+pub fn scan<S: Simd>(
+    simd: S,
+    criterion: impl Criterion,
+    prefixes: &Prefixes,
+    cuts: Range<usize>,
+    total: &[f64],
+    least: Least,
+    to_beat: f64,
+) -> Option<Best> {
+    let padded = cuts.start..cuts.start + cuts.len().next_multiple_of(4);
+    let counts = prefixes.lane(COUNT)[padded.clone()].as_chunks::<4>().0;
+    let weights = prefixes.lane(WEIGHT)[padded.clone()].as_chunks::<4>().0;
+    let sums = prefixes.lane(SUMS)[padded].as_chunks::<4>().0;
+    let (most_count, total_weight) = (total[COUNT] - least.count, f64x4::splat(simd, total[WEIGHT]));
+    let mut place = f64x4::simd_from(simd, [0.0, 1.0, 2.0, 3.0]);
+    let (mut top, mut top_place) = (f64x4::splat(simd, to_beat), place);
+    for (step, ((count, weight), sum)) in counts.iter().zip(weights).zip(sums).enumerate() {
+        let (count, left_weight) = (f64x4::simd_from(simd, *count), f64x4::simd_from(simd, *weight));
+        let right_weight = total_weight - left_weight;
+        let (left_sum, at) = (f64x4::simd_from(simd, *sum), cuts.start + 4 * step);
+        let score = criterion.score(&Candidates { left_weight, right_weight, left_sum, total, prefixes, at });
+        let allowed = count.simd_ge(least.count)
+            & count.simd_le(most_count)
+            & left_weight.min(right_weight).simd_ge(least.weight)
+            & place.simd_lt(cuts.len() as f64);
+        let better = allowed & score.simd_gt(top);
+        top = better.select(score, top);
+        top_place = better.select(place, top_place);
+        place += 4.0;
+    }
+    let score = top.reduce_max();
+    if score <= to_beat {
+        return None;
+    }
+    let first = top.simd_eq(score).select(top_place, f64x4::splat(simd, f64::MAX)).reduce_min();
+    Some(Best { score, cut: cuts.start + first as u32 as usize })
+}
+
+/// Below every allowed score, zero included.
+pub const NO_SCORE: f64 = -f64::MIN_POSITIVE;
+
+/// The fall in squared error over all lanes of sums, times the node's weight. On class
+/// weights this is the Gini criterion.
+#[derive(Clone, Copy)]
+pub struct Variance;
+
+impl Criterion for Variance {
+    #[inline(always)]
+    fn score<S: Simd>(&self, cuts: &Candidates<S>) -> f64x4<S> {
+        let weight = cuts.total[WEIGHT];
+        let gap = cuts.left_sum * weight - cuts.left_weight * cuts.total[SUMS];
+        let mut squares = gap * gap;
+        for lane in SUMS + 1..cuts.total.len() {
+            let gap = cuts.left(lane) * weight - cuts.left_weight * cuts.total[lane];
+            squares += gap * gap;
+        }
+        squares / (cuts.left_weight * cuts.right_weight)
+    }
+}
+
+/// The sum of G² / (H + λ) over both sides, for gradient sums G and hessian sums H.
+#[derive(Clone, Copy)]
+pub struct Newton {
+    pub l2: f64,
+}
+
+impl Criterion for Newton {
+    #[inline(always)]
+    fn score<S: Simd>(&self, cuts: &Candidates<S>) -> f64x4<S> {
+        let (left, right) = (cuts.left_sum, cuts.left_sum - cuts.total[SUMS]);
+        let (left_weight, right_weight) = (cuts.left_weight + self.l2, cuts.right_weight + self.l2);
+        (left * left * right_weight + right * right * left_weight) / (left_weight * right_weight)
+    }
+}

@@ -1,0 +1,4 @@
+//! The learners. None of them imports another.
+
+pub mod boosting;
+pub mod forest;

@@ -1,0 +1,40 @@
+//! Random forests and gradient boosting for tables as they are.
+//!
+//! ```
+//! use weald::data::{Dataset, Table, Target};
+//! use weald::{Exec, Forest};
+//!
+//! let values: Vec<f32> = (0..200).flat_map(|row| [row as f32, (row % 7) as f32]).collect();
+//! let labels = (0..200).map(|row| u32::from(row >= 100)).collect();
+//! let (table, exec) = (Table::from_rows(&values, 2)?, Exec::default());
+//! let data = Dataset::new(&table, Target::classes(labels, 2), None, &[], &exec)?;
+//! let model = Forest::default().fit(&data, &exec)?;
+//!
+//! let probabilities = model.predict(&Table::from_rows(&[180.0, 3.0], 2)?, &exec)?;
+//! assert!(probabilities.values[1] > 0.9);
+//! # Ok::<(), weald::Error>(())
+//! ```
+
+#![deny(unsafe_code)]
+
+pub mod data;
+mod error;
+mod exec;
+mod format;
+mod grow;
+#[doc(hidden)] // Public for the benchmarks only.
+pub mod kernel;
+mod learn;
+mod loss;
+pub mod model;
+#[cfg(feature = "python")]
+mod python;
+mod rng;
+
+pub use error::{Error, Result};
+pub use exec::Exec;
+pub use grow::{Growth, Size};
+pub use learn::boosting::{Boosted, Boosting, EarlyStopping, Validation};
+pub use learn::forest::Forest;
+pub use loss::Loss;
+pub use model::Model;

@@ -1,0 +1,131 @@
+//! One fitted tree: compact splits, and beside them what its leaves hold.
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Child, Splits};
+use crate::Result;
+use crate::error::ensure;
+
+/// The training rows that reached a leaf. Figures for inner nodes are summed from these.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Support {
+    pub rows: u32,
+    pub weight: f64,
+    pub impurity: f64,
+}
+
+/// Equal leaves share a record, and equal supports are stored once: most leaves of a fully
+/// grown tree are one of a few kinds.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Tree {
+    splits: Splits,
+    width: usize,
+    values: Vec<f64>,
+    support_of: Vec<u32>,
+    supports: Vec<Support>,
+}
+
+impl Tree {
+    pub fn splits(&self) -> &Splits {
+        &self.splits
+    }
+
+    /// How many values each leaf has.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    #[inline(always)]
+    pub fn values(&self, record: usize) -> &[f64] {
+        &self.values[record * self.width..][..self.width]
+    }
+
+    #[inline(always)]
+    pub(super) fn all_values(&self) -> &[f64] {
+        &self.values
+    }
+
+    pub fn support(&self, record: usize) -> Support {
+        self.supports[self.support_of[record] as usize]
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        let records = self.support_of.len();
+        let mut children = (0..self.splits.len()).flat_map(|split| self.splits.children(split));
+        let fits =
+            records > 0 && self.width > 0 && records.checked_mul(self.width) == Some(self.values.len());
+        ensure!(
+            fits && children.all(|child| !matches!(child, Child::Leaf(record) if record >= records)),
+            "a leaf is out of range"
+        );
+        ensure!(
+            self.support_of.iter().all(|&support| (support as usize) < self.supports.len()),
+            "a leaf's counts are out of range"
+        );
+        Ok(())
+    }
+}
+
+/// Collects leaf records while a tree grows.
+pub struct Leaves {
+    tree: Tree,
+    pure_supports: FxHashMap<(u32, u64), u32>,
+    one_class: FxHashMap<(u32, usize), usize>,
+}
+
+impl Leaves {
+    pub fn new(width: usize) -> Self {
+        let tree = Tree {
+            splits: Splits::default(),
+            width,
+            values: Vec::new(),
+            support_of: Vec::new(),
+            supports: Vec::new(),
+        };
+        Self { tree, pure_supports: FxHashMap::default(), one_class: FxHashMap::default() }
+    }
+
+    fn support(&mut self, support: Support) -> u32 {
+        let supports = &mut self.tree.supports;
+        let mut add = || {
+            supports.push(support);
+            supports.len() as u32 - 1
+        };
+        if support.impurity != 0.0 {
+            return add();
+        }
+        *self
+            .pure_supports
+            .entry((support.rows, support.weight.to_bits().rotate_left(20)))
+            .or_insert_with(add)
+    }
+
+    /// Adds a record of its own and returns its index.
+    pub fn push(&mut self, values: &[f64], support: Support) -> usize {
+        let support = self.support(support);
+        self.tree.values.extend(values);
+        self.tree.support_of.push(support);
+        self.tree.support_of.len() - 1
+    }
+
+    /// The record of a leaf whose rows are all of one class.
+    pub fn one_class(&mut self, class: usize, support: Support) -> usize {
+        let support = self.support(support);
+        let tree = &mut self.tree;
+        *self.one_class.entry((support, class)).or_insert_with(|| {
+            tree.values.extend((0..tree.width).map(|other| f64::from(other == class)));
+            tree.support_of.push(support);
+            tree.support_of.len() - 1
+        })
+    }
+
+    pub fn finish(self, splits: Splits) -> Tree {
+        let mut tree = Tree { splits, ..self.tree };
+        tree.splits.shrink_to_fit();
+        tree.values.shrink_to_fit();
+        tree.support_of.shrink_to_fit();
+        tree.supports.shrink_to_fit();
+        tree
+    }
+}

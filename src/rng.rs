@@ -1,0 +1,56 @@
+//! Seeded random streams.
+//!
+//! Invariant: a stream depends only on the seed, its purpose and its index, never on
+//! which thread draws from it or when.
+
+use rand_xoshiro::Xoshiro256PlusPlus;
+use rand_xoshiro::rand_core::{Rng as _, SeedableRng};
+
+/// What a stream is for. The numbers are part of every seeded result.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Bootstrap = 1,
+    Features = 2,
+    BinSample = 3,
+    Validation = 4,
+}
+
+#[derive(Clone)]
+pub struct Rng(Xoshiro256PlusPlus);
+
+impl Rng {
+    pub fn new(seed: u64, purpose: Purpose, index: usize) -> Self {
+        let key = Xoshiro256PlusPlus::seed_from_u64(seed).next_u64();
+        let name = (purpose as u64) << 56 | index as u64;
+        Self(Xoshiro256PlusPlus::seed_from_u64(key ^ name))
+    }
+
+    /// Uniform on `0..bound`, with a bias under `bound / 2^64`.
+    #[inline]
+    pub fn below(&mut self, bound: usize) -> usize {
+        ((u128::from(self.0.next_u64()) * bound as u128) >> 64) as usize
+    }
+
+    /// Uniform on `[0, 1)`.
+    #[inline]
+    pub fn unit(&mut self) -> f64 {
+        (self.0.next_u64() >> 11) as f64 / (1u64 << 53) as f64
+    }
+
+    /// One step of a shuffle: moves a random one of `items[at..]` to `at` and returns it.
+    #[inline]
+    pub fn draw<T: Copy>(&mut self, items: &mut [T], at: usize) -> T {
+        items.swap(at, at + self.below(items.len() - at));
+        items[at]
+    }
+
+    /// Marks exactly `wanted` of `count` places, each set as likely as any other.
+    pub fn choose(&mut self, mut wanted: usize, count: usize) -> Vec<bool> {
+        let marks = (0..count).map(|place| {
+            let chosen = self.below(count - place) < wanted;
+            wanted -= usize::from(chosen);
+            chosen
+        });
+        marks.collect()
+    }
+}
