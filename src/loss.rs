@@ -5,8 +5,8 @@ use std::ops::Range;
 use crate::data::Target;
 use crate::dispatch;
 use crate::error::ensure;
-use crate::kernel::fill::Pair;
 use crate::kernel::math::{exp, larger, ln, sum};
+use crate::kernel::quantize::Pair;
 use crate::model::{Link, logistic, softmax};
 
 /// The most rows that one call takes.

@@ -1,16 +1,16 @@
-//! Features as bins for boosting: by column for partitions, and by row for histograms.
+//! Features as bins for boosting, a column at a time.
 
 use super::codes::Codes;
 use super::cuts::Cutter;
 use super::features::{ByColumn, Values};
 use super::{Features, Rows, Schema, View};
 use crate::kernel::Simd;
-use crate::kernel::fill::MAX_PANEL;
+
 use crate::kernel::rank::{Float, Ladder};
 use crate::{Exec, Result, dispatch};
 
-const TASK_ROWS: usize = 8192;
-const BLOCK_ROWS: usize = 256;
+pub(super) const TASK_ROWS: usize = 8192;
+pub(super) const BLOCK_ROWS: usize = 256;
 
 /// How one feature is binned. Missing values take the bin after the last.
 #[derive(Clone)]
@@ -126,87 +126,6 @@ impl Bins {
         })?;
         Ok(Self { rows: rows.len(), edges, columns })
     }
-
-    /// Divides the columns into groups that are filled and scanned together.
-    pub fn groups(&self, exec: &Exec) -> Result<Vec<Group>> {
-        let in_panel = |&column: &usize| {
-            matches!(self.columns[column], Codes::Bytes(_)) && self.edges[column].missing_bin() < 256
-        };
-        let (bytes, others): (Vec<usize>, Vec<usize>) = (0..self.columns.len()).partition(in_panel);
-        // With few rows the scan is most of the work, and threads share that by group.
-        let widest = if self.rows < 4096 { MAX_PANEL / 4 } else { MAX_PANEL };
-        let mut groups = Vec::new();
-        for columns in evenly(&bytes, bytes.len().div_ceil(widest)) {
-            groups.push(self.group(columns, self.panel(columns, exec)?));
-        }
-        let cells: usize = others.iter().map(|&column| self.edges[column].missing_bin() + 1).sum();
-        let lists = (cells / self.rows.max(1024)).clamp(1, 16).next_power_of_two().min(others.len());
-        groups.extend(
-            exec.try_map(evenly(&others, lists), |columns, _| Ok(self.group(columns, self.listed(columns))))?,
-        );
-        Ok(groups)
-    }
-
-    fn cells(&self, columns: &[usize]) -> Vec<usize> {
-        columns.iter().map(|&column| self.edges[column].missing_bin() + 1).collect()
-    }
-
-    fn group(&self, columns: &[usize], layout: Layout) -> Group {
-        let cells = self.cells(columns);
-        Group { columns: columns.to_vec(), starts: running_starts(&cells), cells, layout }
-    }
-
-    fn panel(&self, columns: &[usize], exec: &Exec) -> Result<Layout> {
-        let width = columns.len();
-        let mut bins = vec![0; self.rows * width];
-        exec.try_map(bins.chunks_mut(TASK_ROWS * width).enumerate(), |(task, bins), _| {
-            for (block, bins) in bins.chunks_mut(BLOCK_ROWS * width).enumerate() {
-                for (place, &column) in columns.iter().enumerate() {
-                    let Codes::Bytes(bytes) = &self.columns[column] else {
-                        unreachable!("panels hold bytes")
-                    };
-                    let bytes = &bytes[task * TASK_ROWS + block * BLOCK_ROWS..];
-                    bins.chunks_exact_mut(width).zip(bytes).for_each(|(row, &bin)| row[place] = bin);
-                }
-            }
-            Ok(())
-        })?;
-        Ok(Layout::Panel(bins))
-    }
-
-    fn listed(&self, columns: &[usize]) -> Layout {
-        let mut counts = vec![0; self.rows];
-        let usual = columns
-            .iter()
-            .map(|&column| self.columns[column].visit_unusual(|row, _| counts[row] += 1))
-            .collect();
-        let starts = running_starts(&counts);
-        let (mut ends, mut cells) = (starts.clone(), vec![0; starts[self.rows]]);
-        for (&column, first_cell) in columns.iter().zip(running_starts(&self.cells(columns))) {
-            self.columns[column].visit_unusual(|row, bin| {
-                cells[ends[row]] = first_cell as u32 + bin;
-                ends[row] += 1;
-            });
-        }
-        Layout::Listed { starts, cells, usual }
-    }
-}
-
-/// Columns whose histograms lie end to end, in ascending order of feature.
-pub struct Group {
-    pub columns: Vec<usize>,
-    /// Each column's number of cells, the last of which is for missing values.
-    pub cells: Vec<usize>,
-    /// Each column's first cell, then the total.
-    pub starts: Vec<usize>,
-    pub layout: Layout,
-}
-
-pub enum Layout {
-    /// A byte for each column of each row.
-    Panel(Vec<u8>),
-    /// Each row's cells, leaving out each column's `usual` bin, which is had by subtraction.
-    Listed { starts: Vec<usize>, cells: Vec<u32>, usual: Vec<u32> },
 }
 
 struct Ranker<'a> {
@@ -236,14 +155,4 @@ pub fn rank_view<S: Simd>(simd: S, view: View, rows: &Rows, ladder: &Ladder, mis
     } else {
         rank_as::<S, f64>(simd, view, rows, ladder, missing, out);
     }
-}
-
-fn evenly<T>(items: &[T], parts: usize) -> impl Iterator<Item = &[T]> {
-    (0..parts).map(move |part| &items[part * items.len() / parts..(part + 1) * items.len() / parts])
-}
-
-fn running_starts(sizes: &[usize]) -> Vec<usize> {
-    let mut starts = vec![0; sizes.len() + 1];
-    sizes.iter().enumerate().for_each(|(index, size)| starts[index + 1] = starts[index] + size);
-    starts
 }

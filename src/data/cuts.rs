@@ -2,7 +2,7 @@
 //!
 //! Invariant: a sparse column gets the cuts of its dense copy, to the bit.
 
-use rustc_hash::FxHashMap;
+use super::distinct::Distinct;
 
 use super::Rows;
 use super::features::Values;
@@ -86,21 +86,22 @@ impl<'a> Cutter<'a> {
 
     /// The nonzero values, NaN among them; how many rows have one; and whether all were read.
     fn count(&self, values: &Values) -> (Tally, usize, bool) {
-        let mut weights = FxHashMap::<u64, f64>::from_iter([(0, 0.0)]);
-        let (mut nonzero, limit) = (0, FEW_DISTINCT.max(self.max_bins + 1));
+        let limit = FEW_DISTINCT.max(self.max_bins + 1);
+        let (mut distinct, mut nonzero) = (Distinct::new(), 0);
+        let mut weights = vec![0.0; limit.min(values.len()) + 2];
+        distinct.number(0f64.to_bits());
         let mut add = |place: usize, value: f64| {
-            let value = if value.is_nan() { f64::NAN } else { value + 0.0 };
-            *weights.entry(value.to_bits()).or_default() += self.weight(place);
-            nonzero += usize::from(value != 0.0);
-            weights.len() <= limit + 1
+            let number = distinct.number((if value.is_nan() { f64::NAN } else { value + 0.0 }).to_bits());
+            weights[number] += self.weight(place);
+            nonzero += usize::from(number != 0);
+            number <= limit
         };
         let complete = match values {
             Values::Dense(view) => view.all(self.rows, add),
             Values::Sparse(entries) => entries.iter().all(|&(place, value)| add(place as usize, value)),
         };
-        weights.remove(&0);
         let mut tally: Tally =
-            weights.into_iter().map(|(bits, weight)| (f64::from_bits(bits), weight)).collect();
+            distinct.keys().iter().map(|&bits| f64::from_bits(bits)).zip(weights).skip(1).collect();
         tally.sort_unstable_by_key(|entry| ordered_bits(entry.0));
         (tally, nonzero, complete)
     }

@@ -142,6 +142,16 @@ pub(super) enum Values<'a> {
     Sparse(&'a [(u32, f64)]),
 }
 
+impl Values<'_> {
+    /// How many are stored.
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Dense(view) => view.len(),
+            Self::Sparse(entries) => entries.len(),
+        }
+    }
+}
+
 impl ByColumn<'_> {
     pub fn get(&self, feature: usize) -> Values<'_> {
         let sparse = || Values::Sparse(self.sparse.as_ref().expect("dense or sparse").column(feature));

@@ -1,6 +1,6 @@
 //! Each feature as ranks among its distinct values, so that deep trees lose no resolution.
 
-use rustc_hash::FxHashMap;
+use super::distinct::Distinct;
 
 use super::Dataset;
 use super::codes::Codes;
@@ -59,18 +59,15 @@ fn rank(values: &[f64]) -> (Vec<f64>, Vec<u32>) {
     if values.len() <= SORT_UP_TO {
         return rank_by_sorting(values);
     }
-    let (mut known, mut distinct) = (FxHashMap::default(), Vec::new());
-    let mut ranks = Vec::with_capacity(values.len());
-    for &value in values {
-        ranks.push(*known.entry(value.to_bits()).or_insert_with(|| {
-            distinct.push(value);
-            distinct.len() as u32 - 1
-        }));
-        if distinct.len() > FEW_DISTINCT {
+    let (mut distinct, mut ranks) = (Distinct::new(), vec![0; values.len()]);
+    for (rank, value) in ranks.iter_mut().zip(values) {
+        *rank = distinct.number(value.to_bits()) as u32;
+        if *rank as usize > FEW_DISTINCT {
             return rank_by_sorting(values);
         }
     }
-    let (sorted, order) = rank_by_sorting(&distinct);
+    let (sorted, order) =
+        rank_by_sorting(&distinct.keys().iter().map(|&bits| f64::from_bits(bits)).collect::<Vec<_>>());
     ranks.iter_mut().for_each(|rank| *rank = order[*rank as usize]);
     (sorted, ranks)
 }

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::distinct::Distinct;
 use super::features::{Features, Recoded, Unseen};
 use super::level::list;
 use super::sparse::Csc;
@@ -55,15 +55,17 @@ impl<'a> Dictionary<'a> {
             sparse.column(column).iter().for_each(|&(row, value)| dense[row as usize] = value);
         }
         let view = table.numbers(column).unwrap_or(View::from(&dense[..]));
-        let (mut known, mut values) = (FxHashMap::default(), Vec::new());
-        let mut add = |row| {
-            view.level(row).map_or(u32::MAX, |level| {
-                values.push(level);
-                values.len() as u32 - 1
-            })
+        let (mut distinct, mut index_of, mut values) = (Distinct::new(), Vec::new(), Vec::new());
+        let index = |row| {
+            let number = distinct.number(view.bits(row));
+            if number == index_of.len() {
+                let level = view.level(row);
+                index_of.push(if level.is_some() { values.len() as u32 } else { u32::MAX });
+                values.extend(level);
+            }
+            index_of[number]
         };
-        let indices =
-            (0..view.len()).map(|row| *known.entry(view.bits(row)).or_insert_with(|| add(row))).collect();
+        let indices = (0..view.len()).map(index).collect();
         Self { indices, values: values.into(), coding: Coding::Category }
     }
 

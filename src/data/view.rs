@@ -6,6 +6,7 @@ use bytemuck::{Pod, cast_slice, pod_read_unaligned};
 use half::f16;
 
 use super::Level;
+use crate::kernel::memory::read_strided;
 use crate::kernel::rank::Float;
 
 /// A number type that a [`View`] can hold.
@@ -188,7 +189,10 @@ impl<'a> View<'a> {
             match rows {
                 Rows::Range(range) => match self.as_slice::<T>() {
                     Some(values) => out.iter_mut().zip(&values[range.clone()]).for_each(|(out, &value)| *out = convert(value)),
-                    None => out.iter_mut().zip(range.clone()).for_each(|(out, row)| *out = convert(self.get(row))),
+                    None => {
+                        let start = self.start.wrapping_add_signed(range.start as isize * self.stride);
+                        read_strided(self.bytes, start, self.stride, &mut out[..range.len()], convert);
+                    }
                 },
                 Rows::List(list) => out.iter_mut().zip(*list).for_each(|(out, &row)| *out = convert(self.get(row as usize))),
             }

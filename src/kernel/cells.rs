@@ -7,7 +7,9 @@ use std::ops::{AddAssign, Range, SubAssign};
 
 use fearless_simd::{f64x4, i64x2, i64x4, prelude::*, u64x4};
 
-/// A sum of targets or gradients, then a weight above a row count. One vector add updates all.
+use super::math::ROUNDER;
+
+/// A weight above a row count, then a sum of targets or gradients. One vector add updates all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C, align(16))]
 pub struct Cell(pub [i64; 2]);
@@ -15,13 +17,13 @@ pub struct Cell(pub [i64; 2]);
 impl Cell {
     #[inline(always)]
     pub fn new(sum: i64, weight: i64, count: i64, count_bits: u32) -> Self {
-        Self([sum, weight << count_bits | count])
+        Self([weight << count_bits | count, sum])
     }
 
     /// Count, weight and sum, in the order of the lanes of [`Prefixes`].
     #[inline(always)]
     pub fn totals(self, count_bits: u32) -> [f64; 3] {
-        let [sum, packed] = self.0;
+        let [packed, sum] = self.0;
         [packed & ((1 << count_bits) - 1), packed >> count_bits, sum].map(|total| total as f64)
     }
 
@@ -121,8 +123,7 @@ impl Prefixes {
     pub fn accumulate<S: Simd>(&mut self, simd: S, cells: &mut [Cell], count_bits: u32) {
         #[inline(always)]
         fn float<S: Simd>(values: i64x4<S>) -> [f64; 4] {
-            const SHIFT: f64 = 6_755_399_441_055_744.0;
-            ((values + SHIFT.to_bits() as i64).bitcast::<f64x4<S>>() - SHIFT).into()
+            ((values + ROUNDER.to_bits() as i64).bitcast::<f64x4<S>>() - ROUNDER).into()
         }
         let (cells, rest) = cells.as_chunks_mut::<4>();
         assert!(rest.is_empty() && cells.len() * 4 <= self.stride);
@@ -136,7 +137,7 @@ impl Prefixes {
             let third = second + i64x2::simd_from(simd, four[2].0);
             running = third + i64x2::simd_from(simd, four[3].0);
             *four = [Cell::default(); 4];
-            let (total, packed) = first.combine(second).deinterleave(third.combine(running));
+            let (packed, total) = first.combine(second).deinterleave(third.combine(running));
             *sum = float(total);
             *count = float(packed & ((1i64 << count_bits) - 1));
             *weight = float((packed.bitcast::<u64x4<S>>() >> count_bits).bitcast());

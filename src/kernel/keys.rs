@@ -7,7 +7,18 @@ use super::partition::Sides;
 /// The most rows that [`Keys::place_in_order`] takes; its cost is quadratic.
 pub const MAX_ORDERED: usize = 64;
 
-/// Sets `out[i]` to `column[rows[i]]`.
+/// One vector check of the highest row is cheaper than a branch for each.
+#[inline(always)]
+pub fn highest<S: Simd>(simd: S, rows: &[u32]) -> u32 {
+    let (eights, rest) = rows.as_chunks::<8>();
+    let mut highest = u32x8::splat(simd, 0);
+    for eight in eights {
+        highest = highest.max(u32x8::simd_from(simd, *eight));
+    }
+    rest.iter().copied().fold(highest.reduce_max(), u32::max)
+}
+
+/// Sets `out[i]` to `column[rows[i]]`. The rows must be distinct and ascending.
 #[inline(always)]
 pub fn gather<S: Simd, T: Copy, U>(
     simd: S,
@@ -16,14 +27,15 @@ pub fn gather<S: Simd, T: Copy, U>(
     out: &mut [U],
     convert: impl Fn(T) -> U,
 ) {
+    if let [first, .., last] = *rows
+        && last.wrapping_sub(first) as usize == rows.len() - 1
+    {
+        let run = &column[first as usize..=last as usize];
+        return out[..run.len()].iter_mut().zip(run).for_each(|(out, &value)| *out = convert(value));
+    }
     let (eights, rest) = rows.as_chunks::<8>();
     let (out_eights, out_rest) = out[..rows.len()].as_chunks_mut::<8>();
-    // One vector check is cheaper than a branch for each row.
-    let mut highest = u32x8::splat(simd, 0);
-    for eight in eights {
-        highest = highest.max(u32x8::simd_from(simd, *eight));
-    }
-    assert!(eights.is_empty() || (highest.reduce_max() as usize) < column.len());
+    assert!(eights.is_empty() || (highest(simd, eights.as_flattened()) as usize) < column.len());
     for (out, eight) in out_eights.iter_mut().zip(eights) {
         for (out, &row) in out.iter_mut().zip(eight) {
             // SAFETY: checked just above. A volatile read keeps these as plain loads, which
@@ -54,6 +66,27 @@ impl Keys {
         let first = self.values[0];
         self.values[len..len + 8].fill(first);
         self.len = len;
+    }
+
+    /// Replaces the keys with the first `len` of some that are already padded.
+    #[inline(always)]
+    pub fn set_vectors<S: Simd, const VECTORS: usize>(&mut self, len: usize, vectors: &[i32x8<S>; VECTORS]) {
+        if self.values.len() < 8 * VECTORS {
+            self.values.resize(8 * VECTORS, 0);
+        }
+        for (out, vector) in self.values.as_chunks_mut().0[..VECTORS].iter_mut().zip(vectors) {
+            *out = vector.bitcast::<u32x8<S>>().into();
+        }
+        self.len = len;
+    }
+
+    #[inline(always)]
+    pub fn vectors<S: Simd, const VECTORS: usize>(&self, simd: S) -> [i32x8<S>; VECTORS] {
+        let mut vectors = [i32x8::splat(simd, 0); VECTORS];
+        for (vector, eight) in vectors.iter_mut().zip(&self.eights()[..VECTORS]) {
+            *vector = u32x8::simd_from(simd, *eight).bitcast();
+        }
+        vectors
     }
 
     #[inline(always)]
@@ -100,14 +133,8 @@ impl Keys {
     /// Places each key in the cell numbered by how many keys are smaller.
     #[inline(always)]
     pub fn place_in_order<S: Simd>(&self, simd: S, places: &mut [u32]) {
-        match self.len {
-            ..=8 => self.count_smaller::<S, 1>(simd, 0, places),
-            9..=16 => self.count_smaller::<S, 2>(simd, 0, places),
-            _ => {
-                for first in (0..self.len.div_ceil(8)).step_by(4) {
-                    self.count_smaller::<S, 4>(simd, first, places);
-                }
-            }
+        for first in (0..self.len.div_ceil(8)).step_by(4) {
+            self.count_smaller::<S, 4>(simd, first, places);
         }
     }
 

@@ -3,7 +3,8 @@
 //! They are free of branches and calls, so loops over them vectorise.
 
 /// Adding this to a float under 2^51 leaves the nearest integer in the low bits.
-const ROUNDER: f64 = 6_755_399_441_055_744.0;
+pub(super) const ROUNDER: f64 = 6_755_399_441_055_744.0;
+
 const LN_2_HIGH: f64 = 0.693_147_180_369_123_8;
 const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
 
@@ -38,19 +39,25 @@ pub fn scale_under(size: f64, bits: u32) -> f64 {
     f64::from_bits(((power + 1023) as u64) << 52)
 }
 
-/// `e^x` to within a few units in the last place; `x` is clamped to ±708.
+/// `e^x` to within a few units in the last place; `x` is clamped to ±700.
 #[inline(always)]
 pub fn exp(x: f64) -> f64 {
-    let x = smaller(larger(x, -708.0), 708.0);
+    let (numerator, denominator) = exp_fraction(x);
+    numerator / denominator
+}
+
+/// `e^x` before its division, which a caller may merge with one of its own.
+#[inline(always)]
+pub fn exp_fraction(x: f64) -> (f64, f64) {
+    let x = smaller(larger(x, -700.0), 700.0);
     let shifted = x * std::f64::consts::LOG2_E + ROUNDER;
     let whole = shifted - ROUNDER;
     let r = (x - whole * LN_2_HIGH) - whole * LN_2_LOW;
-    // The [6/6] Padé approximant, split into its even and odd parts.
+    // The [6/6] Padé approximant, from its even and odd parts.
     let square = r * r;
-    let even = 1.0 + square * (5.0 / 44.0 + square * (1.0 / 792.0 + square * (1.0 / 665_280.0)));
+    let even = (1.0 + square * (5.0 / 44.0)) + (square * square) * (1.0 / 792.0 + square * (1.0 / 665_280.0));
     let odd = r * (0.5 + square * (1.0 / 66.0 + square * (1.0 / 15_840.0)));
-    let ratio = (even + odd) / (even - odd);
-    f64::from_bits(ratio.to_bits().wrapping_add(shifted.to_bits() << 52))
+    (f64::from_bits((even + odd).to_bits().wrapping_add(shifted.to_bits() << 52)), even - odd)
 }
 
 /// The natural logarithm of a positive normal number. Zero gives about -709.

@@ -13,7 +13,10 @@ pub mod crew;
 pub mod fill;
 pub mod keys;
 pub mod math;
+pub mod memory;
+pub mod pairwise;
 pub mod partition;
+pub mod quantize;
 pub mod rank;
 pub mod scan;
 #[cfg(test)]
@@ -86,17 +89,4 @@ pub fn avx2() -> Option<fearless_simd::Avx2> {
 pub fn sse2() -> fearless_simd::Sse2 {
     let baseline = fearless_simd::Level::baseline();
     baseline.as_sse2().expect("every x86-64 has SSE2")
-}
-
-/// Hints that `address` will be read soon. Any address is harmless.
-#[inline(always)]
-fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch reads nothing and cannot fault.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(address.cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
 }

@@ -1,6 +1,9 @@
 //! Ranks values among up to 255 cuts, with two rounds of vector comparisons.
 
-use fearless_simd::{f32x16, f64x8, prelude::*};
+use fearless_simd::{f32x16, f64x8, i32x16, i64x8, prelude::*, u8x32};
+
+/// With this few cuts it is quicker to compare many values with each cut in turn.
+const FEW_CUTS: usize = 32;
 
 /// A float type that tables are read in.
 pub trait Float: Copy + Default + PartialOrd + Into<f64> + Send + Sync + 'static {
@@ -8,6 +11,7 @@ pub trait Float: Copy + Default + PartialOrd + Into<f64> + Send + Sync + 'static
     fn ladder(ladder: &Ladder) -> &Rungs<Self>;
     /// How many of the sorted `cuts` are below `self`.
     fn count_below<S: Simd>(self, simd: S, cuts: &[Self; 16]) -> usize;
+    fn count_below_each<S: Simd>(simd: S, values: &[Self; 32], cuts: &[Self]) -> u8x32<S>;
 }
 
 impl Float for f32 {
@@ -24,6 +28,17 @@ impl Float for f32 {
     #[inline(always)]
     fn count_below<S: Simd>(self, simd: S, cuts: &[Self; 16]) -> usize {
         f32x16::simd_from(simd, *cuts).simd_lt(self).to_bitmask().count_ones() as usize
+    }
+
+    #[inline(always)]
+    fn count_below_each<S: Simd>(simd: S, values: &[Self; 32], cuts: &[Self]) -> u8x32<S> {
+        let (low, high) = (f32x16::from_slice(simd, &values[..16]), f32x16::from_slice(simd, &values[16..]));
+        let mut counts = [i32x16::splat(simd, 0); 2];
+        for &cut in cuts {
+            counts[0] -= low.simd_gt(cut).to_vector();
+            counts[1] -= high.simd_gt(cut).to_vector();
+        }
+        to_bytes(counts[0], counts[1])
     }
 }
 
@@ -44,6 +59,23 @@ impl Float for f64 {
         let high = f64x8::from_slice(simd, &cuts[8..]).simd_lt(self).to_bitmask();
         (low.count_ones() + high.count_ones()) as usize
     }
+
+    #[inline(always)]
+    fn count_below_each<S: Simd>(simd: S, values: &[Self; 32], cuts: &[Self]) -> u8x32<S> {
+        let mut counts = [i64x8::splat(simd, 0); 4];
+        for &cut in cuts {
+            for (count, eight) in counts.iter_mut().zip(values.as_chunks::<8>().0) {
+                *count -= f64x8::simd_from(simd, *eight).simd_gt(cut).to_vector();
+            }
+        }
+        to_bytes(counts[0].relaxed_narrow(counts[1]), counts[2].relaxed_narrow(counts[3]))
+    }
+}
+
+#[inline(always)]
+fn to_bytes<S: Simd>(low: i32x16<S>, high: i32x16<S>) -> u8x32<S> {
+    let (low, high) = low.relaxed_narrow(high).split();
+    low.relaxed_narrow(high).bitcast()
 }
 
 /// Cuts in rows of sixteen, padded with infinity, and the last of each row.
@@ -62,6 +94,7 @@ impl<F: Float> Rungs<F> {
 
 /// Sorted cuts, laid out for either float type.
 pub struct Ladder {
+    cuts: usize,
     single: Rungs<f32>,
     double: Rungs<f64>,
 }
@@ -72,7 +105,7 @@ impl Ladder {
         // An f32 exceeds a cut exactly when it exceeds the cut rounded down.
         let round_down =
             |cut: f64| if f64::from(cut as f32) > cut { (cut as f32).next_down() } else { cut as f32 };
-        Self { single: Rungs::new(cuts, round_down), double: Rungs::new(cuts, |cut| cut) }
+        Self { cuts: cuts.len(), single: Rungs::new(cuts, round_down), double: Rungs::new(cuts, |cut| cut) }
     }
 
     /// Writes how many cuts are below each value, or `missing` for NaN.
@@ -80,9 +113,10 @@ impl Ladder {
     pub fn rank<S: Simd, F: Float>(&self, simd: S, values: &[F], missing: u8, ranks: &mut [u8]) {
         let Rungs { rows, ends } = F::ladder(self);
         let ranks = &mut ranks[..values.len()];
-        if let [only] = &rows[..] {
-            for (rank, value) in ranks.iter_mut().zip(values) {
-                *rank = value.count_below(simd, only) as u8;
+        if self.cuts <= FEW_CUTS && values.len().is_multiple_of(32) {
+            let cuts = &rows.as_flattened()[..self.cuts];
+            for (ranks, values) in ranks.as_chunks_mut::<32>().0.iter_mut().zip(values.as_chunks().0) {
+                *ranks = F::count_below_each(simd, values, cuts).into();
             }
         } else {
             for (rank, value) in ranks.iter_mut().zip(values) {

@@ -1,14 +1,13 @@
 //! The splits of a tree, and the walk that takes rows down them.
 //!
-//! Many (tree, row) pairs advance a level at a time, so no branch depends on the data and
-//! the cache misses of different pairs overlap.
+//! Some dozens of (tree, row) pairs advance together, so no branch depends on the data and
+//! each one's next split is fetched while the others take their step.
 
 use serde::{Deserialize, Serialize};
 
+use super::memory::prefetch;
 use super::rank::Float;
 
-/// Set in a link that ends at a leaf. Any other link is the distance to a later split.
-const LEAF: u32 = 1 << 31;
 const MISSING_RIGHT: u32 = 1 << 31;
 const BY_LEVEL: u32 = 1 << 30;
 const LISTED: u32 = 1 << 29;
@@ -43,8 +42,11 @@ struct Split {
     /// For a split by level, its bits are a start and a length in `Splits::levels`.
     threshold: f64,
     flagged_feature: u32,
-    links: [u32; 2],
+    /// The distance in words to a later split, or the complement of a leaf record.
+    links: [i32; 2],
 }
+
+const WORDS: usize = size_of::<Split>() / 4;
 
 impl Split {
     fn feature(self) -> usize {
@@ -58,10 +60,15 @@ impl Split {
     }
 
     #[inline(always)]
+    fn is_above(self, value: f64) -> bool {
+        (value > self.threshold) | (value.is_nan() & (self.flagged_feature & MISSING_RIGHT != 0))
+    }
+
+    #[inline(always)]
     fn goes_right(self, value: f64, levels: &[u32]) -> bool {
         let missing_right = self.flagged_feature & MISSING_RIGHT != 0;
         if self.flagged_feature & BY_LEVEL == 0 {
-            return (value > self.threshold) | (value.is_nan() & missing_right);
+            return self.is_above(value);
         }
         let (words, code) = (&levels[self.words()], if value.is_nan() { u32::MAX } else { value as u32 });
         let named = if self.flagged_feature & LISTED != 0 {
@@ -99,11 +106,10 @@ impl TryFrom<Unchecked> for Splits {
     fn try_from(Unchecked { splits, levels }: Unchecked) -> Result<Self, Self::Error> {
         let mut parents = vec![0u32; splits.len()];
         for (index, split) in splits.iter().enumerate() {
-            for link in split.links.into_iter().filter(|link| link & LEAF == 0) {
-                *parents
-                    .get_mut(index + link as usize)
-                    .filter(|_| link > 0)
-                    .ok_or("a link leaves its tree")? += 1;
+            for words in split.links.into_iter().filter_map(|link| usize::try_from(link).ok()) {
+                let child =
+                    parents.get_mut(index + words / WORDS).filter(|_| words > 0 && words % WORDS == 0);
+                *child.ok_or("a link leaves its tree")? += 1;
             }
             if split.flagged_feature & BY_LEVEL != 0 && levels.get(split.words()).is_none_or(<[_]>::is_empty)
             {
@@ -139,7 +145,7 @@ impl Splits {
     /// Adds a split whose children are both leaf 0, and returns its index.
     #[inline]
     pub fn push(&mut self, rule: &Rule) -> usize {
-        self.splits.push(Split { threshold: 0.0, flagged_feature: 0, links: [LEAF; 2] });
+        self.splits.push(Split { threshold: 0.0, flagged_feature: 0, links: [!0; 2] });
         self.set_rule(self.len() - 1, rule);
         self.len() - 1
     }
@@ -173,15 +179,15 @@ impl Splits {
 
     #[inline]
     pub fn set_child(&mut self, parent: usize, side: usize, child: Child) {
-        let (link, flag) = match child {
-            Child::Leaf(record) => (record, LEAF),
+        let narrow =
+            |link: usize| i32::try_from(link).expect("a tree has fewer splits than training has rows");
+        self.splits[parent].links[side] = match child {
+            Child::Leaf(record) => !narrow(record),
             Child::Split(index) => {
                 assert!(parent < index && index < self.len());
-                (index - parent, 0)
+                narrow((index - parent) * WORDS)
             }
         };
-        assert!(link < LEAF as usize);
-        self.splits[parent].links[side] = link as u32 | flag;
     }
 
     pub fn shrink_to_fit(&mut self) {
@@ -194,12 +200,8 @@ impl Splits {
     }
 
     pub fn children(&self, index: usize) -> [Child; 2] {
-        let child = |link: u32| {
-            if link & LEAF == 0 {
-                Child::Split(index + link as usize)
-            } else {
-                Child::Leaf((link ^ LEAF) as usize)
-            }
+        let child = |link: i32| {
+            if link < 0 { Child::Leaf(!link as usize) } else { Child::Split(index + link as usize / WORDS) }
         };
         self.splits[index].links.map(child)
     }
@@ -237,86 +239,98 @@ struct Walker {
     pair: u32,
 }
 
-/// Memory for [`walk`].
-#[derive(Default)]
-pub struct Walkers(Vec<Walker>);
-
-// SAFETY: the pointers are never read after the call that wrote them.
-unsafe impl Send for Walkers {}
+/// Pairs in flight, and the steps that they take between looks for those that have arrived.
+const WALKERS: usize = 64;
+const STEPS: usize = 4;
 
 /// Sets `leaves[(tree << shift) + i]` to the leaf record that `rows[i]` reaches in each tree,
 /// and returns `shift`.
-pub fn walk<F: Float>(
-    trees: &[&Splits],
-    block: Block<F>,
-    rows: &[u32],
-    walkers: &mut Walkers,
-    leaves: &mut Vec<u32>,
-) -> u32 {
+pub fn walk<F: Float>(trees: &[&Splits], block: Block<F>, rows: &[u32], leaves: &mut Vec<u32>) -> u32 {
     let shift = rows.len().next_power_of_two().ilog2();
-    let highest = rows.iter().max().map_or(0, |&row| row as usize + 1);
+    let highest = rows.iter().fold(0, |highest, &row| highest.max(row as usize + 1));
     assert!(highest * block.width <= block.values.len().min(u32::MAX as usize));
     assert!(
         trees.len() << shift <= u32::MAX as usize && trees.iter().all(|tree| tree.features <= block.width)
     );
     leaves.clear();
     leaves.resize(trees.len() << shift, 0);
-    let walkers = &mut walkers.0;
-    walkers.clear();
-    for (place, tree) in trees.iter().enumerate().filter(|(_, tree)| !tree.is_empty()) {
-        let (split, first) = (tree.splits.as_ptr(), (place << shift) as u32);
-        let start = |(i, &row): (usize, &u32)| Walker {
-            split,
-            row_start: row * block.width as u32,
-            pair: first + i as u32,
-        };
-        walkers.extend(rows.iter().enumerate().map(start));
+    // Reading a tree in order is far quicker than meeting its splits one by one.
+    if let [tree] = trees
+        && rows.len() >= tree.len() / 8
+    {
+        tree.splits.iter().step_by(3).for_each(|split| _ = std::hint::black_box(split.flagged_feature));
     }
-    // SAFETY: the assertions above, for walkers that start at the roots.
+    let walk = Walk { trees, block, rows, shift };
+    // SAFETY: the assertions above.
     unsafe {
         if trees.iter().any(|tree| !tree.levels.is_empty()) {
-            advance(walkers, block.values, leaves, |split, value, pair| {
-                split.goes_right(value, &trees[pair >> shift].levels)
-            });
+            walk.run(leaves, |split, value, pair| split.goes_right(value, &trees[pair >> shift].levels));
         } else if block.has_missing {
-            advance(walkers, block.values, leaves, |split, value, _| {
-                (value > split.threshold) | (value.is_nan() & (split.flagged_feature & MISSING_RIGHT != 0))
-            });
+            walk.run(leaves, |split, value, _| split.is_above(value));
         } else {
-            advance(walkers, block.values, leaves, |split, value, _| value > split.threshold);
+            walk.run(leaves, |split, value, _| value > split.threshold);
         }
     }
-    leaves.iter_mut().for_each(|leaf| *leaf &= !LEAF);
     shift
 }
 
-/// # Safety
-/// Each walker must point into a live [`Splits`], start a row of `values` that has every
-/// feature of that tree, and have a pair within `leaves`.
-#[inline(always)]
-unsafe fn advance<F: Float>(
-    walkers: &mut [Walker],
-    values: &[F],
-    leaves: &mut [u32],
-    goes_right: impl Fn(&Split, f64, usize) -> bool,
-) {
-    let mut live = walkers.len();
-    while live > 0 {
-        let mut kept = 0;
-        for at in 0..live {
-            // SAFETY: `kept <= at < live`. The rest is the caller's promise, which holds for
-            // the next level too: a walker is kept only if its link is to a split.
-            unsafe {
-                let walker = *walkers.get_unchecked(at);
-                let split = &*walker.split;
-                let value = *values.get_unchecked(walker.row_start as usize + split.feature());
-                let link = split.links[usize::from(goes_right(split, value.into(), walker.pair as usize))];
-                *leaves.get_unchecked_mut(walker.pair as usize) = link;
-                *walkers.get_unchecked_mut(kept) =
-                    Walker { split: walker.split.wrapping_add(link as usize), ..walker };
-                kept += usize::from(link & LEAF == 0);
+struct Walk<'a, F> {
+    trees: &'a [&'a Splits],
+    block: Block<'a, F>,
+    rows: &'a [u32],
+    shift: u32,
+}
+
+impl<F: Float> Walk<'_, F> {
+    /// # Safety
+    /// The block must hold every row with every feature of the trees, and `leaves` every pair.
+    #[inline(always)]
+    unsafe fn run(&self, leaves: &mut [u32], goes_right: impl Fn(&Split, f64, usize) -> bool) {
+        let mut walkers = [Walker { split: std::ptr::null(), row_start: 0, pair: 0 }; WALKERS];
+        let (mut links, mut live, mut tree, mut next_row) = ([0; WALKERS], 0, 0, 0);
+        loop {
+            while live < WALKERS
+                && let Some(splits) = self.trees.get(tree)
+            {
+                let rows = if splits.is_empty() { &[] } else { &self.rows[next_row..] };
+                let (joining, first) = (rows.len().min(WALKERS - live), (tree << self.shift) + next_row);
+                for ((walker, &row), pair) in walkers[live..].iter_mut().zip(rows).zip(first as u32..) {
+                    *walker = Walker {
+                        split: splits.splits.as_ptr(),
+                        row_start: row * self.block.width as u32,
+                        pair,
+                    };
+                }
+                (tree, next_row) =
+                    if joining == rows.len() { (tree + 1, 0) } else { (tree, next_row + joining) };
+                live += joining;
             }
+            if live == 0 {
+                return;
+            }
+            for _ in 0..STEPS {
+                for (walker, link) in walkers[..live].iter_mut().zip(&mut links) {
+                    // SAFETY: the caller's promise. A walker starts at a root and follows only
+                    // links to splits; at a link to a leaf it stays where it is.
+                    unsafe {
+                        let split = &*walker.split;
+                        let value =
+                            *self.block.values.get_unchecked(walker.row_start as usize + split.feature());
+                        *link =
+                            split.links[usize::from(goes_right(split, value.into(), walker.pair as usize))];
+                        walker.split = walker.split.byte_add(4 * (*link).max(0) as usize);
+                    }
+                    prefetch(walker.split.wrapping_byte_add(10));
+                }
+            }
+            let mut kept = 0;
+            for (at, &link) in links[..live].iter().enumerate() {
+                // SAFETY: the caller's promise.
+                *unsafe { leaves.get_unchecked_mut(walkers[at].pair as usize) } = !link as u32;
+                walkers[kept % WALKERS] = walkers[at];
+                kept += usize::from(link >= 0);
+            }
+            live = kept;
         }
-        live = kept;
     }
 }

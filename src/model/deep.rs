@@ -4,16 +4,16 @@ use super::{Output, Splits, Tree};
 use crate::data::{Element, Features, Rows};
 use crate::exec::PerWorker;
 use crate::kernel::rank::Float;
-use crate::kernel::walk::{Block, Walkers, walk};
+use crate::kernel::walk::{Block, walk};
 use crate::{Exec, Result};
 
 /// Whether a tree, by its index, counts for a row of the table.
 pub type Filter<'a> = dyn Fn(usize, usize) -> bool + Sync + 'a;
 
-/// A block of rows should stay in cache while every tree passes over it.
-const BLOCK_BYTES: usize = 256 << 10;
-/// With few rows, several trees are walked at once to keep this many steps independent.
-const WALKERS: usize = 512;
+/// Every tree passes over a block of rows, so each block costs a read of the whole model.
+const BLOCK_BYTES: usize = 3 << 19;
+/// With few rows, several trees are walked at once to make up this many pairs.
+const PAIRS: usize = 512;
 /// Fewer (tree, row) pairs than this take less time than waking a thread.
 const PARALLEL_PAIRS: usize = 8192;
 
@@ -29,7 +29,6 @@ struct Sums {
     raw: Vec<f64>,
     rows: Vec<u32>,
     leaves: Vec<u32>,
-    walkers: Walkers,
 }
 
 struct Job<'a> {
@@ -59,7 +58,7 @@ pub(super) fn predict(
     let single = features.sparse().is_none() && features.fit_f32();
     let most = match features.sparse() {
         Some(_) => 64,
-        None => (BLOCK_BYTES / (width * if single { 4 } else { 8 })).clamp(8, 4096),
+        None => (BLOCK_BYTES / (width * if single { 4 } else { 8 })).clamp(8, 32_768),
     };
     let parallel = rows * trees.len() >= PARALLEL_PAIRS;
     let blocks = rows.div_ceil(most).next_multiple_of(if parallel { exec.threads() } else { 1 });
@@ -115,8 +114,8 @@ impl Job<'_> {
         sums: &mut Sums,
     ) -> Result<()> {
         let count = block.values.len() / block.width;
-        let at_once = if self.filter.is_some() { 1 } else { (WALKERS / count).max(1) };
-        let Sums { raw, rows, leaves, walkers } = sums;
+        let at_once = if self.filter.is_some() { 1 } else { (PAIRS / count).max(1) };
+        let Sums { raw, rows, leaves } = sums;
         let raw = &mut raw[first_sum * self.outputs..];
         rows.clear();
         rows.extend(0..count as u32);
@@ -131,7 +130,7 @@ impl Job<'_> {
                 rows.clear();
                 rows.extend((0..count as u32).filter(|&row| filter(batch, first_row + row as usize)));
             }
-            let shift = walk(splits, block, rows, walkers, leaves);
+            let shift = walk(splits, block, rows, leaves);
             for (tree, leaves) in trees.iter().zip(leaves.chunks(1 << shift)) {
                 let raw = &mut raw[first_output..];
                 match tree.width() {

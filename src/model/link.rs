@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::dispatch;
-use crate::kernel::math::{exp, larger};
+use crate::kernel::math::{exp, exp_fraction, larger};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Link {
@@ -18,9 +18,9 @@ pub enum Link {
 /// The probabilities of the negative and the positive class, each to full precision.
 #[inline(always)]
 pub fn logistic(log_odds: f64) -> [f64; 2] {
-    let odds = exp(log_odds);
-    let negative = 1.0 / (1.0 + odds);
-    [negative, odds * negative]
+    let (positive, negative) = exp_fraction(log_odds);
+    let share = 1.0 / (positive + negative);
+    [negative * share, positive * share]
 }
 
 #[inline(always)]
@@ -46,11 +46,7 @@ impl Link {
         dispatch!(_ => match self {
             Self::Identity => out.copy_from_slice(raw),
             Self::Mean => out.iter_mut().zip(&*raw).for_each(|(out, sum)| *out = sum / trees as f64),
-            Self::Logistic => {
-                for (out, &sum) in out.as_chunks_mut().0.iter_mut().zip(&*raw) {
-                    *out = logistic(sum);
-                }
-            }
+            Self::Logistic => { for (out, &sum) in out.as_chunks_mut().0.iter_mut().zip(&*raw) { *out = logistic(sum); } }
             Self::Softmax => {
                 softmax(raw, outputs);
                 out.copy_from_slice(raw);

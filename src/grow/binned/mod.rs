@@ -7,11 +7,12 @@ mod splitter;
 use super::categories::{doubt, prior_doubt};
 use super::{Size, grow};
 use crate::data::Schema;
-use crate::data::bins::{Bins, Group, Layout};
+use crate::data::bins::Bins;
+use crate::data::groups::{Group, Layout, groups};
 use crate::exec::PerWorker;
 use crate::kernel::cells::{Cell, scatter};
-use crate::kernel::fill::{Extent, Quantizer};
 use crate::kernel::math::{larger, round, scale_under};
+use crate::kernel::quantize::{Extent, Quantizer};
 use crate::model::{Child, Splits};
 use crate::rng::Rng;
 use crate::{Exec, Result, dispatch};
@@ -74,13 +75,13 @@ impl<'a> Grower<'a> {
         exec: &Exec,
     ) -> Result<(Self, Memory)> {
         rules.size.check()?;
-        let groups = bins.groups(exec)?;
+        let groups = groups(bins, exec)?;
         let adds = |group: &Group| match &group.layout {
-            Layout::Panel(_) => group.cells.len(),
+            Layout::Panel { slots, .. } => slots.len(),
             Layout::Listed { cells, .. } => 2 * cells.len() / bins.rows + 8,
         };
         let (adds_per_row, cells) =
-            (groups.iter().map(adds).sum(), groups.iter().map(search::cell_count).sum());
+            (groups.iter().map(adds).sum(), groups.iter().map(Group::scanned_cells).sum());
         let doubt = |feature| {
             schema
                 .levels(feature)
@@ -173,15 +174,20 @@ impl<'a> Grower<'a> {
         exec: &Exec,
     ) -> Vec<LeafSums> {
         const STEP: usize = 256;
+        // Neighbouring rows often share a leaf, and adds to one cell would wait for each other.
+        const COPIES: usize = 4;
         let leaves = splits.len() + 1;
         let weight_scale = self.weights.map_or(1.0, |(_, total)| scale_under(total, 50));
         let by_shard = exec.map_if(true, shards, |shard, _| {
             shard.mark_leaves(splits);
-            let (mut cells, mut weights) = (vec![Cell::default(); leaves], vec![0; leaves]);
-            let mut rows = [Cell::default(); STEP];
+            let (mut cells, mut weights) = (vec![Cell::default(); COPIES * leaves], vec![0; leaves]);
+            let (mut rows, mut places) = ([Cell::default(); STEP], [0; STEP]);
             dispatch!(simd => for (leaves, pairs) in shard.leaves().chunks(STEP).zip(shard.pairs[output].chunks(STEP)) {
-                rows.iter_mut().zip(pairs).for_each(|(row, &pair)| *row = wide.cell(pair));
-                scatter(simd, leaves, &rows, &mut cells);
+                wide.cells(simd, pairs, &mut rows);
+                for (row, (place, leaf)) in places.iter_mut().zip(leaves).enumerate() {
+                    *place = leaf * COPIES as u32 + (row % COPIES) as u32;
+                }
+                scatter(simd, &places[..leaves.len()], &rows, &mut cells);
             });
             for (&leaf, weight) in shard.leaves().iter().zip(self.weights.map_or(&[][..], |(weights, _)| &weights[shard.rows.clone()])) {
                 weights[leaf as usize] += round(larger(weight * weight_scale, 1.0));
@@ -190,7 +196,7 @@ impl<'a> Grower<'a> {
         });
         let sums = |leaf: usize| {
             let mut cell = Cell::default();
-            by_shard.iter().for_each(|(cells, _)| cell += cells[leaf]);
+            by_shard.iter().for_each(|(cells, _)| cell += Cell::sum(&cells[COPIES * leaf..][..COPIES]));
             let [rows, hessian, gradient] = cell.totals(wide.count_bits);
             let weight = if self.weights.is_some() {
                 by_shard.iter().map(|(_, weights)| weights[leaf]).sum::<i64>() as f64 / weight_scale

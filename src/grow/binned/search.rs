@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::data::bins::{Bins, Group, Layout};
+use crate::data::bins::Bins;
+use crate::data::groups::{Group, Layout};
 use crate::dispatch;
 use crate::grow::categories::{LevelSums, Outcome, Subsets};
 use crate::grow::{Cut, Division};
@@ -13,11 +14,6 @@ use crate::kernel::scan::{Best, Least, Newton, scan};
 /// Count, hessian and gradient, as integers.
 pub type Totals = [f64; 3];
 
-/// How many cells to fill for a group: whole fours, and a last one for a listed group's total.
-pub fn cell_count(group: &Group) -> usize {
-    (group.starts[group.cells.len()] + 1).next_multiple_of(4)
-}
-
 /// Sets `out` to each column's running sums, clears `cells`, and returns the node's totals.
 ///
 /// Taking the total from each column's last cell restarts the sum, so one pass serves all
@@ -25,9 +21,15 @@ pub fn cell_count(group: &Group) -> usize {
 pub fn accumulate(group: &Group, cells: &mut [Cell], count_bits: u32, out: &mut Prefixes) -> Totals {
     dispatch!(simd => {
         let total = match &group.layout {
-            Layout::Panel(_) => Cell::sum(&cells[..group.cells[0]]),
+            Layout::Panel { spread, .. } => {
+                for &(from, to) in spread {
+                    let shared = cells[from as usize];
+                    cells[to as usize] += shared;
+                }
+                Cell::sum(&cells[group.cells_of(0)])
+            }
             Layout::Listed { usual, .. } => {
-                let total = std::mem::take(&mut cells[cells.len() - 1]);
+                let total = cells[group.scanned_cells()];
                 for (column, &usual) in group.starts.windows(2).zip(usual) {
                     let mut rest = total;
                     rest -= Cell::sum(&cells[column[0]..column[1]]);
@@ -37,7 +39,9 @@ pub fn accumulate(group: &Group, cells: &mut [Cell], count_bits: u32, out: &mut 
             }
         };
         group.starts[1..].iter().for_each(|end| cells[end - 1] -= total);
-        out.accumulate(simd, cells, count_bits);
+        let (scanned, others) = cells.split_at_mut(group.scanned_cells());
+        others.fill(Cell::default());
+        out.accumulate(simd, scanned, count_bits);
         total.totals(count_bits)
     })
 }
@@ -134,13 +138,13 @@ impl Searcher {
                     run_start = place + 1;
                 }
                 if let (Some(column), true) = (column, by_level) {
-                    self.search_levels(simd, node, column, prefixes, group.starts[place]..group.starts[place + 1], &mut best);
+                    self.search_levels(simd, node, column, prefixes, group.cells_of(place), &mut best);
                 }
             }
             for (place, &column) in group.columns.iter().enumerate() {
                 if has_missing(place) && !node.bins.edges[column].by_level && node.allowed.is_none_or(|allowed| allowed[column]) {
                     self.missing_left.set_missing_left(prefixes, group.starts[place]..group.starts[place + 1] - 1, &node.total);
-                    if let Some(found) = node.scan(simd, &self.missing_left, 0..group.cells[place] - 1) {
+                    if let Some(found) = node.scan(simd, &self.missing_left, 0..group.cells_of(place).len() - 1) {
                         node.threshold(column, found.cut, Some(false), &self.missing_left, found).offer(&mut best);
                     }
                 }

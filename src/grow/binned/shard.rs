@@ -2,13 +2,16 @@
 
 use std::ops::Range;
 
-use crate::data::bins::{Bins, Group, Layout};
+use crate::data::bins::Bins;
 use crate::data::codes::Codes;
+use crate::data::groups::{Group, Layout};
 use crate::dispatch;
 use crate::kernel::cells::Cell;
-use crate::kernel::fill::{Listed, Pair, Panel, Quantizer, Workspace, fill_listed, fill_panel};
+use crate::kernel::fill::{Listed, Panel, Workspace, fill_listed, fill_panel};
 use crate::kernel::math::round;
+use crate::kernel::memory::zeros;
 use crate::kernel::partition::{SLACK, Sides, partition};
+use crate::kernel::quantize::{Pair, Quantizer};
 use crate::model::{Child, Rule, Splits, Test};
 
 /// The root is node 0. Split `s` makes nodes `2s + 1` and `2s + 2`.
@@ -55,6 +58,9 @@ pub struct Shard {
     /// For each output.
     pub scores: Vec<Vec<f64>>,
     pub pairs: Vec<Vec<Pair>>,
+    /// The current tree's pairs as integers, in whichever width it uses.
+    narrow: Vec<u64>,
+    wide: Vec<Cell>,
     /// Each node's rows are together and ascending.
     order: Vec<u32>,
     nodes: Vec<Range<usize>>,
@@ -69,16 +75,30 @@ impl Shard {
         Self {
             rows,
             scores: baseline.iter().map(|&score| vec![score; count]).collect(),
-            pairs: baseline.iter().map(|_| vec![[0.0; 2]; if trains { count } else { 0 }]).collect(),
-            order: vec![0; count + SLACK],
+            pairs: baseline.iter().map(|_| zeros(if trains { count } else { 0 })).collect(),
+            narrow: zeros(if trains { count } else { 0 }),
+            wide: Vec::new(),
+            order: zeros(count + SLACK),
             nodes: Vec::new(),
             sides: Sides::default(),
-            spare: vec![0; count + SLACK],
+            spare: zeros(count + SLACK),
         }
     }
 
-    /// Puts every row in the root of a new tree.
-    pub fn reset(&mut self) {
+    /// Starts a tree on one output's pairs.
+    pub fn begin(&mut self, output: usize, quantizer: &Quantizer) {
+        self.reset();
+        let pairs = &self.pairs[output];
+        if quantizer.is_narrow() {
+            dispatch!(simd => quantizer.pack(simd, pairs, &mut self.narrow));
+        } else {
+            self.wide.resize(pairs.len(), Cell::default());
+            dispatch!(simd => quantizer.cells(simd, pairs, &mut self.wide));
+        }
+    }
+
+    /// Puts every row in the root.
+    fn reset(&mut self) {
         dispatch!(_ => self.order.iter_mut().zip(0..).for_each(|(place, row)| *place = row));
         self.nodes.clear();
         self.nodes.push(0..self.rows.len());
@@ -107,26 +127,31 @@ impl Shard {
         self.nodes.extend([range.start..middle, middle..range.end]);
     }
 
-    /// Adds a node's rows to a group's cells. A listed group also adds each to its last cell.
+    /// Adds a node's rows to a group's cells.
     pub fn fill(
         &self,
         node: usize,
         output: usize,
         group: &Group,
         quantizer: &Quantizer,
-        work: &mut Workspace,
+        work: &mut (Workspace<u64>, Workspace<Cell>),
         cells: &mut [Cell],
     ) {
         let (rows, pairs) = (self.rows_of(node), &self.pairs[output]);
         match &group.layout {
-            Layout::Panel(bins) => {
-                let panel = Panel { bins: &bins[self.rows.start * group.cells.len()..], cells: &group.cells };
-                dispatch!(simd => fill_panel(simd, panel, rows, pairs, quantizer, work, cells));
+            Layout::Panel { bins, start, stride, slots, .. } => {
+                let panel =
+                    Panel { bins: &bins[start + self.rows.start * stride..], stride: *stride, cells: slots };
+                if quantizer.is_narrow() {
+                    dispatch!(simd => fill_panel(simd, panel, rows, &self.narrow, quantizer, &mut work.0, cells));
+                } else {
+                    dispatch!(simd => fill_panel(simd, panel, rows, &self.wide, quantizer, &mut work.1, cells));
+                }
             }
             Layout::Listed { starts, cells: listed, .. } => {
                 let listed = Listed { starts: &starts[self.rows.start..], cells: listed };
                 let total = dispatch!(simd => fill_listed(simd, listed, rows, pairs, quantizer, cells));
-                cells[cells.len() - 1] += total;
+                cells[group.scanned_cells()] += total;
             }
         }
     }

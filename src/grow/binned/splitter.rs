@@ -4,12 +4,13 @@
 //! Threads share a histogram either by rows, each filling its own shard's cells to be added
 //! up, or by groups of columns. Sums are integers, so both give the same tree.
 
-use super::search::{Choice, Question, Searcher, Totals, accumulate, cell_count};
+use super::search::{Choice, Question, Searcher, Totals, accumulate};
 use super::shard::{Route, Shard, child_node};
 use super::{Grower, Memory};
 use crate::grow::{Cut, Splitter};
 use crate::kernel::cells::{COUNT, Cell, Prefixes, WEIGHT};
-use crate::kernel::fill::{Quantizer, Workspace};
+use crate::kernel::fill::Workspace;
+use crate::kernel::quantize::Quantizer;
 use crate::kernel::scan::{Least, Newton};
 use crate::model::Rule;
 use crate::rng::Rng;
@@ -25,7 +26,7 @@ pub type Histogram = Vec<Prefixes>;
 
 #[derive(Default)]
 pub struct Scratch {
-    fill: Workspace,
+    fill: (Workspace<u64>, Workspace<Cell>),
     searcher: Searcher,
     /// Clear between uses.
     cells: Vec<Cell>,
@@ -108,7 +109,7 @@ impl BinnedSplitter<'_> {
                 if by_rows {
                     partial.resize(groups.len(), Vec::new());
                     for (group, cells) in groups.iter().zip(partial) {
-                        cells.resize(cell_count(group), Cell::default());
+                        cells.resize(group.filled_cells(), Cell::default());
                         scratch.with(worker, Scratch::default, |scratch| {
                             shard.fill(id, *output, group, quantizer, &mut scratch.fill, cells)
                         });
@@ -120,7 +121,7 @@ impl BinnedSplitter<'_> {
 
         let mut histogram = spare_histograms.pop().unwrap_or_else(|| {
             *histograms_made += 1;
-            groups.iter().map(|group| Prefixes::new(3, cell_count(group))).collect()
+            groups.iter().map(|group| Prefixes::new(3, group.scanned_cells())).collect()
         });
         let (mut sibling, sibling_wanted) =
             sibling.map_or((None, None), |(sibling, wanted)| (Some(sibling), wanted));
@@ -163,8 +164,8 @@ impl BinnedSplitter<'_> {
                     });
                     &mut cells[..]
                 } else {
-                    cells.resize(cells.len().max(cell_count(group)), Cell::default());
-                    let cells = &mut cells[..cell_count(group)];
+                    cells.resize(cells.len().max(group.filled_cells()), Cell::default());
+                    let cells = &mut cells[..group.filled_cells()];
                     shards.iter().for_each(|shard| shard.fill(id, *output, group, quantizer, fill, cells));
                     cells
                 };
@@ -201,7 +202,8 @@ impl Splitter for BinnedSplitter<'_> {
         let mut root =
             Node { id: 0, total: [rows as f64, 0.0, 0.0], squares: 0, histogram: None, choice: None };
         let wanted = Some(self.wanted());
-        self.examine(&Shard::reset, rows, (&mut root, wanted), None);
+        let (output, quantizer) = (self.output, self.quantizer);
+        self.examine(&|shard| shard.begin(output, &quantizer), rows, (&mut root, wanted), None);
         Ok(root)
     }
 

@@ -8,11 +8,13 @@ use super::summary::{Summary, first};
 use crate::data::codes::{Codes, intersect};
 use crate::data::cuts::between;
 use crate::data::ranks::RankedColumn;
+use crate::dispatch;
 use crate::grow::categories::{LevelSums, Outcome, Subsets};
 use crate::grow::{Cut, Division};
 use crate::kernel::Simd;
 use crate::kernel::cells::{Cell, Prefixes, SUMS, WEIGHT, scatter};
 use crate::kernel::keys::{Keys, MAX_ORDERED};
+use crate::kernel::pairwise::{FewRows, classify, sum_up_to_each};
 use crate::kernel::partition::Sides;
 use crate::kernel::scan::{Best, Least, NO_SCORE, Variance, scan};
 
@@ -65,6 +67,7 @@ enum Way {
 #[derive(Default)]
 pub struct Finder {
     best: Option<Found>,
+    few_rows: FewRows,
     keys: Keys,
     best_keys: Keys,
     histogram: Histogram,
@@ -142,7 +145,11 @@ impl Histogram {
 impl Finder {
     /// `sparse_rows` is the table's number of rows, if any column may be sparse.
     #[inline(always)]
-    pub fn begin(&mut self, rows: &[u32], sparse_rows: Option<usize>) {
+    pub fn begin(&mut self, node: &Question, sparse_rows: Option<usize>) {
+        let rows = node.rows;
+        if node.summary.is_few {
+            self.few_rows.set(rows);
+        }
         (self.best, self.squares) = (None, None);
         if let Some(count) = sparse_rows {
             let places = first(&mut self.place_of_row, count);
@@ -184,7 +191,18 @@ impl Finder {
                     keys[if listed { index } else { place as usize }] = rank;
                 }
             });
-        } else {
+        }
+        if node.summary.is_few && doubt.is_none() {
+            let look = match rows.len() {
+                ..=8 => self.search_few::<S, 1>(simd, node, feature, column),
+                9..=16 => self.search_few::<S, 2>(simd, node, feature, column),
+                17..=24 => self.search_few::<S, 3>(simd, node, feature, column),
+                _ => self.search_few::<S, 4>(simd, node, feature, column),
+            };
+            if let Some(look) = look {
+                return look;
+            }
+        } else if !matches!(column.ranks, Codes::Sparse { .. }) {
             self.keys.set(
                 rows.len(),
                 #[inline(always)]
@@ -192,10 +210,7 @@ impl Finder {
             );
         }
         match doubt {
-            Some(doubt) => simd.vectorize(
-                #[inline(always)]
-                || self.search_levels(simd, node, feature, column, doubt.into()),
-            ),
+            Some(doubt) => dispatch!(simd => self.search_levels(simd, node, feature, column, doubt.into())),
             None => self.search_ranks(simd, node, feature, column.missing(), listed),
         }
     }
@@ -212,6 +227,46 @@ impl Finder {
                 self.entries.push((place, rank));
             }
         }
+    }
+
+    /// Sets the keys, and returns None if missing values leave them to the general search.
+    #[inline(always)]
+    fn search_few<S: Simd, const VECTORS: usize>(
+        &mut self,
+        simd: S,
+        node: &Question,
+        feature: usize,
+        column: &RankedColumn,
+    ) -> Option<Look> {
+        let (summary, count) = (node.summary, node.rows.len());
+        let keys = match &column.ranks {
+            Codes::Bytes(ranks) => self.few_rows.gather::<S, _, VECTORS>(simd, ranks),
+            Codes::Words(ranks) => self.few_rows.gather(simd, ranks),
+            Codes::Ints(ranks) => self.few_rows.gather(simd, ranks),
+            Codes::Sparse { .. } => self.keys.vectors(simd),
+        };
+        self.keys.set_vectors(count, &keys);
+        match classify(&keys, column.missing()) {
+            (true, _) => return Some(Look::Constant),
+            (_, true) => return None,
+            _ => {}
+        }
+        let (to_beat, prefixes) = (self.to_beat(), &mut self.histogram.prefixes);
+        sum_up_to_each(
+            simd,
+            &keys,
+            self.keys.as_slice(),
+            summary.cells(),
+            &summary.spread,
+            summary.total.len(),
+            prefixes,
+        );
+        if let Some(Best { score, cut: row }) = node.scan(simd, prefixes, count, to_beat) {
+            let way = Way::Rank { cut: self.keys.as_slice()[row], missing_right: None, kept: true };
+            self.best = Some(Found { score, left_weight: prefixes.lane(WEIGHT)[row], feature, way });
+            std::mem::swap(&mut self.keys, &mut self.best_keys);
+        }
+        Some(Look::Varies)
     }
 
     #[inline(always)]

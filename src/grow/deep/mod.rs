@@ -8,11 +8,13 @@ use std::ops::Range;
 
 use super::categories::{doubt, prior_doubt};
 use super::{Cut, Size, Splitter, grow};
+use crate::data::codes::Codes;
 use crate::data::ranks::{RankedColumn, rank_columns};
 use crate::data::{Dataset, Target};
 use crate::error::ensure;
 use crate::kernel::Simd;
 use crate::kernel::cells::WEIGHT;
+use crate::kernel::memory::prefetch;
 use crate::kernel::partition::{SLACK, Sides, partition};
 use crate::kernel::scan::Least;
 use crate::model::{Leaves, Rule, Tree};
@@ -107,6 +109,26 @@ impl<'a> Ground<'a> {
     }
 }
 
+/// Draws the features from `next` on, and returns where they end. Of many columns, several
+/// are drawn at once so that their cache misses overlap.
+#[inline(always)]
+fn draw_ahead(rng: &mut Rng, features: &mut [u32], next: usize, columns: &[RankedColumn]) -> usize {
+    const MANY_COLUMNS: usize = 2048;
+    const AT_ONCE: usize = 64;
+    if features.len() < MANY_COLUMNS {
+        rng.draw(features, next);
+        return next + 1;
+    }
+    let end = features.len().min(next + AT_ONCE);
+    (next..end).for_each(|at| prefetch(&columns[rng.draw(features, at) as usize].ranks));
+    for &feature in &features[next..end] {
+        if let Codes::Sparse { entries, .. } = &columns[feature as usize].ranks {
+            prefetch(entries.as_ptr());
+        }
+    }
+    end
+}
+
 /// The least doubt that any of the first few classes or outputs leaves.
 fn column_doubt(data: &Dataset, column: &RankedColumn) -> f64 {
     const MOST_TRIED: usize = 16;
@@ -195,14 +217,18 @@ impl DeepSplitter<'_> {
         let least_weight = growth.min_weight_fraction_leaf * self.weight * summary.weight_scale;
         let least = Least { count: growth.min_samples_leaf.max(1) as f64, weight: least_weight };
         let question = Question { rows, summary, least };
-        finder.begin(rows, data.features.sparse().map(|_| data.rows().len()));
+        finder.begin(&question, data.features.sparse().map(|_| data.rows().len()));
         let (wanted, mut counted, mut varied) = (growth.max_features.unwrap_or(usize::MAX), 0, false);
-        for drawn in 0..features.len() {
+        let mut drawn = 0;
+        for next in 0..features.len() {
             // Every split of two rows gains the same.
             if varied && (counted >= wanted || rows.len() == 2) {
                 break;
             }
-            let feature = self.rng.draw(features, drawn) as usize;
+            if next == drawn {
+                drawn = draw_ahead(&mut self.rng, features, next, columns);
+            }
+            let feature = features[next] as usize;
             let bit = 1u64.checked_shl(feature as u32).unwrap_or(0);
             let look = if constants & bit != 0 {
                 Look::Constant

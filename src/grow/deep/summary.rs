@@ -8,6 +8,7 @@ use crate::kernel::Simd;
 use crate::kernel::cells::{Cell, SUMS, WEIGHT};
 use crate::kernel::keys::gather;
 use crate::kernel::math::{float, fold, larger, round, scale_under, sum};
+use crate::kernel::pairwise;
 
 /// What one tree is fitted to.
 ///
@@ -75,6 +76,8 @@ pub struct Summary {
     rows: usize,
     pub total_cell: Cell,
     pub count_bits: u32,
+    /// Whether the node is small, and its statistics narrow, enough for the pairwise kernel.
+    pub is_few: bool,
     /// Empty if the cells' one sum is enough. Otherwise each output's rows, end to end: the
     /// lane of sums that a row adds to, and how much.
     pub spread: Vec<(u32, f64)>,
@@ -116,7 +119,9 @@ impl Summary {
     /// The rows must not all have the same target.
     #[inline(always)]
     pub fn set<S: Simd>(&mut self, simd: S, response: &Response, rows: &[u32], tags: &[u32]) {
-        let bits = response.count_bits;
+        let draws = || tags.iter().map(|tag| tag >> 1).sum::<u32>();
+        self.is_few = rows.len() <= pairwise::MOST_ROWS && response.weights.is_none() && draws() < 1 << 8;
+        let bits = if self.is_few { pairwise::COUNT_BITS } else { response.count_bits };
         (self.rows, self.count_bits, self.weight_scale, self.value_scale) = (rows.len(), bits, 1.0, 1.0);
         self.lane_share = 1.0 / response.data.target.outputs() as f64;
         self.spread.clear();
@@ -164,7 +169,8 @@ impl Summary {
             let centre = output[rows[0] as usize];
             gather(simd, output, rows, values, |value| value - centre);
         }
-        let scale = scale_under(fold(values, f64::abs, larger) * float(weights.iter().sum()), 50);
+        let bits = if self.is_few { pairwise::TOTAL_BITS } else { 50 };
+        let scale = scale_under(fold(values, f64::abs, larger) * float(weights.iter().sum()), bits);
         self.value_scale = scale;
         let single = if outputs.len() == 1 { scale } else { 0.0 };
         for (cell, (&weight, value)) in self.cells.iter_mut().zip(weights.iter().zip(&*values)) {
@@ -218,11 +224,11 @@ impl Summary {
     /// The sum over rows and lanes of the squared distance from the node's mean.
     pub fn squares(&self) -> f64 {
         let mean = |lane: usize| self.total[SUMS + lane] / self.total[WEIGHT];
-        let weight = |cell: &Cell| (cell.0[1] >> self.count_bits) as f64;
+        let weight = |cell: &Cell| cell.totals(self.count_bits)[WEIGHT];
         if self.spread.is_empty() {
             return fold(
                 self.cells(),
-                |cell| (cell.0[0] as f64 - weight(&cell) * mean(0)).powi(2),
+                |cell| (cell.totals(self.count_bits)[SUMS] - weight(&cell) * mean(0)).powi(2),
                 |a, b| a + b,
             );
         }

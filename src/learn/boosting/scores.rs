@@ -6,7 +6,7 @@
 use crate::data::bins::Bins;
 use crate::error::ensure;
 use crate::grow::binned::Shard;
-use crate::kernel::fill::Extent;
+use crate::kernel::quantize::Extent;
 use crate::loss::{BLOCK, Objective};
 use crate::model::Splits;
 use crate::{Exec, Result, dispatch};

@@ -1,0 +1,195 @@
+//! Bins laid out by row, in groups of columns whose histograms are filled and scanned together.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use super::bins::{BLOCK_ROWS, Bins, TASK_ROWS};
+use super::codes::Codes;
+use crate::kernel::fill::{MAX_PANEL, PANEL_SLACK};
+use crate::kernel::memory::zeros;
+use crate::{Exec, Result};
+
+const CACHE_LINE: usize = 64;
+/// With fewer rows, spreading a shared byte's cells costs more than its saved adds.
+const BUNDLE_FROM_ROWS: usize = 16_384;
+
+/// Columns whose histograms lie end to end, in ascending order of feature.
+pub struct Group {
+    pub columns: Vec<usize>,
+    /// Each column's first cell, then their end. A column's last cell is for missing values.
+    pub starts: Vec<usize>,
+    pub layout: Layout,
+}
+
+pub enum Layout {
+    Panel {
+        /// From `start`, each row's bytes. Each byte picks a cell from its range in `slots`.
+        bins: Vec<u8>,
+        start: usize,
+        stride: usize,
+        slots: Vec<Range<usize>>,
+        /// Columns with few combinations share a byte, whose cells follow the scanned ones.
+        /// Each pair here adds such a cell to a cell of one of those columns.
+        spread: Vec<(u32, u32)>,
+    },
+    /// Each row's cells, leaving out each column's `usual` bin, which is had by subtraction.
+    /// The cell after the scanned ones takes every row.
+    Listed { starts: Vec<usize>, cells: Vec<u32>, usual: Vec<u32> },
+}
+
+impl Group {
+    pub fn cells_of(&self, place: usize) -> Range<usize> {
+        self.starts[place]..self.starts[place + 1]
+    }
+
+    /// The columns' cells, padded to whole vectors.
+    pub fn scanned_cells(&self) -> usize {
+        self.starts[self.columns.len()].next_multiple_of(4)
+    }
+
+    pub fn filled_cells(&self) -> usize {
+        match &self.layout {
+            Layout::Panel { slots, .. } => {
+                slots.iter().map(|slot| slot.end).fold(self.scanned_cells(), usize::max)
+            }
+            Layout::Listed { .. } => self.scanned_cells() + 1,
+        }
+    }
+}
+
+pub fn groups(bins: &Bins, exec: &Exec) -> Result<Vec<Group>> {
+    let in_panel = |&column: &usize| {
+        matches!(bins.columns[column], Codes::Bytes(_)) && bins.edges[column].missing_bin() < 256
+    };
+    let (bytes, others): (Vec<usize>, Vec<usize>) = (0..bins.columns.len()).partition(in_panel);
+    // With few rows the scan is most of the work, and threads share that by group.
+    let widest = if bins.rows < 4096 { MAX_PANEL / 4 } else { MAX_PANEL };
+    let mut groups =
+        exec.try_map(evenly(&bytes, bytes.len().div_ceil(widest)), |columns, _| panel(bins, columns, exec))?;
+    let cells = cell_starts(bins, &others)[others.len()];
+    let lists = (cells / bins.rows.max(1024)).clamp(1, 16).next_power_of_two().min(others.len());
+    groups.extend(exec.try_map(evenly(&others, lists), |columns, _| Ok(listed(bins, columns)))?);
+    Ok(groups)
+}
+
+/// One byte of a panel.
+struct Slot<'a> {
+    bytes: Cow<'a, [u8]>,
+    /// For each value of the byte, the cell of each column that it stands for.
+    meanings: Vec<Vec<u32>>,
+}
+
+impl Slot<'_> {
+    /// Takes in another column, if their rows have no more combinations than fit in a byte.
+    /// `numbers` is clear before and after.
+    fn absorb(&mut self, other: &Slot, numbers: &mut [u16]) -> bool {
+        let (mut seen, mut bytes) = (Vec::new(), Vec::with_capacity(other.bytes.len()));
+        for (&ours, &theirs) in self.bytes.iter().zip(other.bytes.iter()) {
+            let number = &mut numbers[usize::from(u16::from_le_bytes([ours, theirs]))];
+            if *number == 0 {
+                if seen.len() == 256 {
+                    break;
+                }
+                seen.push([ours, theirs]);
+                *number = seen.len() as u16;
+            }
+            bytes.push((*number - 1) as u8);
+        }
+        seen.iter().for_each(|&pair| numbers[usize::from(u16::from_le_bytes(pair))] = 0);
+        let fits = bytes.len() == other.bytes.len();
+        if fits {
+            let meaning = |[ours, theirs]: [u8; 2]| {
+                [&self.meanings[usize::from(ours)][..], &other.meanings[usize::from(theirs)]].concat()
+            };
+            *self = Self { meanings: seen.into_iter().map(meaning).collect(), bytes: bytes.into() };
+        }
+        fits
+    }
+}
+
+fn panel(bins: &Bins, columns: &[usize], exec: &Exec) -> Result<Group> {
+    let starts = cell_starts(bins, columns);
+    let slot = |(&column, cells): (&usize, &[usize])| {
+        let Codes::Bytes(bytes) = &bins.columns[column] else { unreachable!("panels hold bytes") };
+        Slot { bytes: bytes.into(), meanings: (cells[0]..cells[1]).map(|cell| vec![cell as u32]).collect() }
+    };
+    let mut slots: Vec<Slot> = columns.iter().zip(starts.windows(2)).map(slot).collect();
+    if bins.rows >= BUNDLE_FROM_ROWS {
+        // Largest first, so that a column meets those that may determine it.
+        slots.sort_by_key(|slot| Reverse(slot.meanings.len()));
+        let mut numbers = vec![0; 1 << 16];
+        for slot in std::mem::take(&mut slots) {
+            exec.check()?;
+            if !slots.iter_mut().any(|shared| shared.absorb(&slot, &mut numbers)) {
+                slots.push(slot);
+            }
+        }
+    }
+    // A little padding keeps each row within one cache line.
+    let rounded = slots.len().next_power_of_two();
+    let stride = if 4 * slots.len() >= 3 * rounded { rounded } else { slots.len() };
+    let mut bytes = zeros::<u8>(bins.rows * stride + PANEL_SLACK + CACHE_LINE);
+    let start = bytes.as_ptr().align_offset(CACHE_LINE);
+    exec.try_map(
+        bytes[start..][..bins.rows * stride].chunks_mut(TASK_ROWS * stride).enumerate(),
+        |(task, rows), _| {
+            for (block, rows) in rows.chunks_mut(BLOCK_ROWS * stride).enumerate() {
+                for (place, slot) in slots.iter().enumerate() {
+                    let column = &slot.bytes[task * TASK_ROWS + block * BLOCK_ROWS..];
+                    rows.chunks_exact_mut(stride).zip(column).for_each(|(row, &bin)| row[place] = bin);
+                }
+            }
+            Ok(())
+        },
+    )?;
+    let (mut free, mut spread) = (starts[columns.len()].next_multiple_of(4), Vec::new());
+    let cells = |Slot { bytes, meanings }: &Slot| {
+        let first = if let Cow::Borrowed(_) = bytes { meanings[0][0] as usize } else { free };
+        if first == free {
+            spread.extend(
+                meanings
+                    .iter()
+                    .zip(free as u32..)
+                    .flat_map(|(cells, from)| cells.iter().map(move |&to| (from, to))),
+            );
+            free += meanings.len();
+        }
+        first..first + meanings.len()
+    };
+    let slots = slots.iter().map(cells).collect();
+    Ok(Group {
+        columns: columns.to_vec(),
+        starts,
+        layout: Layout::Panel { bins: bytes, start, stride, slots, spread },
+    })
+}
+
+fn listed(bins: &Bins, columns: &[usize]) -> Group {
+    let mut counts = vec![0; bins.rows];
+    let usual =
+        columns.iter().map(|&column| bins.columns[column].visit_unusual(|row, _| counts[row] += 1)).collect();
+    let (row_starts, starts) = (running_starts(counts), cell_starts(bins, columns));
+    let (mut ends, mut cells) = (row_starts.clone(), vec![0; row_starts[bins.rows]]);
+    for (&column, &first_cell) in columns.iter().zip(&starts) {
+        bins.columns[column].visit_unusual(|row, bin| {
+            cells[ends[row]] = first_cell as u32 + bin;
+            ends[row] += 1;
+        });
+    }
+    Group { columns: columns.to_vec(), starts, layout: Layout::Listed { starts: row_starts, cells, usual } }
+}
+
+fn evenly<T>(items: &[T], parts: usize) -> impl Iterator<Item = &[T]> {
+    (0..parts).map(move |part| &items[part * items.len() / parts..(part + 1) * items.len() / parts])
+}
+
+fn cell_starts(bins: &Bins, columns: &[usize]) -> Vec<usize> {
+    running_starts(columns.iter().map(|&column| bins.edges[column].missing_bin() + 1))
+}
+
+fn running_starts(sizes: impl IntoIterator<Item = usize>) -> Vec<usize> {
+    let mut starts = vec![0];
+    sizes.into_iter().for_each(|size| starts.push(starts[starts.len() - 1] + size));
+    starts
+}
