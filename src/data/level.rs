@@ -27,7 +27,7 @@ impl Level {
     /// None for NaN.
     pub fn number(value: f64) -> Option<Self> {
         let whole = value.fract() == 0.0 && value.abs() < 1e38;
-        (!value.is_nan()).then(|| if whole { Self::Integer(value as i128) } else { Self::Real(value) })
+        (!value.is_nan()).then_some(if whole { Self::Integer(value as i128) } else { Self::Real(value) })
     }
 
     /// The number that this is or spells, NaN for blank text, or None.

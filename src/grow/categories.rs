@@ -1,53 +1,16 @@
-//! Splits by subsets of levels, and how far to believe them.
-//!
-//! Ordering m levels by their own rows' targets gains about m times the noise even when the
-//! column is random, so it would win splits that it does not deserve. A subset's gain is
-//! therefore scaled by the share of the spread between levels that noise does not explain.
-//! A column that has shown a real effect on all rows is doubted less in every node.
+//! Splits by subsets of levels. Each is found by ordering the node's levels by their mean.
 
 use std::ops::Range;
 
+use super::evidence::Evidence;
 use crate::kernel::Simd;
 use crate::kernel::cells::{COUNT, Prefixes, SUMS, WEIGHT};
 use crate::kernel::scan::Best;
 
-/// With no more levels than this, chance gains no more than it does on a numeric column.
-const FEW_LEVELS: usize = 8;
-/// Standard deviations above chance that a node's spread must be, and a whole column's.
-const NODE_MARGIN: f64 = 2.0;
-const COLUMN_MARGIN: f64 = 3.0;
 /// In the ordering, a fully doubted level is pulled to the node's mean by this many rows.
 const PULL_ROWS: f64 = 10.0;
 /// With many classes or outputs, levels are ordered by each of this many in turn.
 const MOST_ORDERINGS: usize = 4;
-
-/// How much a column is doubted before any evidence: 1 is wholly, 0 not at all.
-pub fn prior_doubt(levels: usize) -> f64 {
-    f64::from(levels > FEW_LEVELS)
-}
-
-/// The share of the spread between levels that is noise, or 1 if all of it may be.
-/// `rows` yields each row's level, weight and weighted target.
-pub fn doubt(levels: usize, rows: impl Iterator<Item = (u32, f64, f64)> + Clone) -> f64 {
-    let (weight, sum) = rows.clone().fold((0.0, 0.0), |(weight, sum), row| (weight + row.1, sum + row.2));
-    let mut moments = vec![[0.0; 5]; levels];
-    for (level, row_weight, value) in rows {
-        let centred = value - row_weight * sum / weight;
-        let terms = [1.0, row_weight, centred, centred * centred, (centred * centred) * (centred * centred)];
-        moments[level as usize].iter_mut().zip(terms).for_each(|(moment, term)| *moment += term);
-    }
-    // `signal` sums the products of pairs of rows in a level, which is 0 on average by chance.
-    let (mut signal, mut variance, mut between, mut within) = (0.0, 0.0, 0.0, 0.0);
-    for [rows, weight, sum, squares, fourths] in
-        moments.into_iter().filter(|level| level[0] > 1.0 && level[1] > 0.0)
-    {
-        signal += (sum * sum - squares) / weight;
-        variance += 2.0 * (squares * squares - fourths) / (weight * weight);
-        between += sum * sum / weight;
-        within += (squares * rows - sum * sum) / ((rows - 1.0) * weight);
-    }
-    if signal > COLUMN_MARGIN * variance.sqrt() { (within / between).clamp(0.0, 1.0) } else { 1.0 }
-}
 
 /// One column's levels in one node.
 pub struct LevelSums<'a> {
@@ -55,8 +18,12 @@ pub struct LevelSums<'a> {
     pub prefixes: &'a Prefixes,
     pub cells: Range<usize>,
     pub total: &'a [f64],
-    pub doubt: f64,
-    /// The sum over rows of the squared, centred statistics. Unused if there is no doubt.
+    pub evidence: &'a Evidence,
+    /// Each cell's code, unless that is its place.
+    pub codes: Option<&'a [u32]>,
+    /// The share of the training rows that the tree was given.
+    pub sampled: f64,
+    /// The sum over rows of the squared, centred statistics, if the column is tested.
     pub squares: f64,
 }
 
@@ -128,17 +95,20 @@ impl Subsets {
         };
         spreads.clear();
         spreads.extend((SUMS..levels.total.len()).map(|lane| (spread(lane), lane)));
-        let freedom = order.len() as f64 - 1.0;
-        let by_chance =
-            (freedom + NODE_MARGIN * (2.0 * freedom).sqrt()) * levels.squares / levels.total[WEIGHT];
-        let between: f64 = spreads.iter().map(|spread| spread.0).sum();
-        let belief =
-            if levels.doubt == 0.0 { 1.0 } else { (1.0 - levels.doubt * by_chance / between).min(1.0) };
-        if between == 0.0 && levels.doubt > 0.0 || belief <= 0.0 {
-            return Outcome::Chance;
+        let mut belief = 1.0;
+        if levels.evidence.is_tested() {
+            let codes = order
+                .iter()
+                .map(|&(_, level)| levels.codes.map_or(level, |codes| codes[level as usize]) as usize);
+            let spread =
+                spreads.iter().map(|spread| spread.0).sum::<f64>() * levels.total[WEIGHT] / levels.squares;
+            match levels.evidence.belief(codes, levels.total[COUNT], levels.sampled, spread) {
+                Some(factor) => belief = factor,
+                None => return Outcome::Chance,
+            }
         }
         spreads.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let pull = levels.doubt * PULL_ROWS * levels.total[WEIGHT] / levels.total[COUNT];
+        let pull = levels.evidence.doubt() * PULL_ROWS * levels.total[WEIGHT] / levels.total[COUNT];
         let mut best: Option<Subset> = None;
         for &(_, lane) in spreads.iter().take(MOST_ORDERINGS) {
             for (key, level) in order.iter_mut() {

@@ -3,6 +3,7 @@
 pub mod binned;
 mod categories;
 pub mod deep;
+mod evidence;
 
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;

@@ -2,3 +2,5 @@
 
 pub mod boosting;
 pub mod forest;
+#[cfg(test)]
+mod tests;

@@ -4,10 +4,10 @@ mod search;
 mod shard;
 mod splitter;
 
-use super::categories::{doubt, prior_doubt};
+use super::evidence::Evidence;
 use super::{Size, grow};
 use crate::data::Schema;
-use crate::data::bins::Bins;
+use crate::data::bins::{Bins, Edges};
 use crate::data::groups::{Group, Layout, groups};
 use crate::exec::PerWorker;
 use crate::kernel::cells::{Cell, scatter};
@@ -53,8 +53,8 @@ pub struct Memory {
     scratch: PerWorker<Scratch>,
     spare_histograms: Vec<Histogram>,
     histograms_made: usize,
-    /// For each column, how much a split by its levels is doubted.
-    doubts: Vec<f64>,
+    /// For each column, if it splits by subsets of levels.
+    evidence: Vec<Option<Evidence>>,
 }
 
 /// The exact sums over a leaf's rows.
@@ -82,34 +82,36 @@ impl<'a> Grower<'a> {
         };
         let (adds_per_row, cells) =
             (groups.iter().map(adds).sum(), groups.iter().map(Group::scanned_cells).sum());
-        let doubt = |feature| {
-            schema
-                .levels(feature)
-                .filter(|levels| !levels.is_ordered())
-                .map_or(0.0, |levels| prior_doubt(levels.iter().len()))
+        let evidence = |(edges, codes): (&Edges, _)| {
+            let levels = schema.levels(edges.feature).filter(|_| edges.by_level)?;
+            Some(Evidence::new(levels.iter().len(), codes, edges.missing_bin() + 1, bins.rows))
         };
         let memory = Memory {
             partials: vec![Vec::new(); exec.threads()],
             scratch: PerWorker::new(exec),
             spare_histograms: Vec::new(),
             histograms_made: 0,
-            doubts: bins.edges.iter().map(|edges| doubt(edges.feature)).collect(),
+            evidence: bins.edges.iter().zip(&bins.columns).map(evidence).collect(),
         };
         let weights = weights.map(|weights| (weights, weights.iter().sum()));
         Ok((Self { bins, groups, rules, features: schema.features(), weights, adds_per_row, cells }, memory))
     }
 
-    /// Lowers the doubt in columns whose levels explain the current gradients.
+    /// Raises the trust in columns whose levels explain the current gradients.
     pub fn weigh_levels(&self, shards: &[Shard], memory: &mut Memory, exec: &Exec) -> Result<()> {
         const MOST_OUTPUTS: usize = 16;
-        let doubted = memory.doubts.iter_mut().enumerate().filter(|(_, doubt)| **doubt > 0.01);
-        exec.try_map(doubted.collect::<Vec<_>>(), |(column, least), _| {
+        let columns = memory
+            .evidence
+            .iter_mut()
+            .zip(&self.bins.columns)
+            .filter_map(|(evidence, codes)| Some((evidence.as_mut()?, codes)));
+        exec.try_map(columns.collect::<Vec<_>>(), |(evidence, codes), _| {
             for output in 0..shards[0].pairs.len().min(MOST_OUTPUTS) {
                 let pairs = shards.iter().flat_map(|shard| &shard.pairs[output]).enumerate();
-                let rows = pairs.map(|(row, &[hessian, gradient])| {
-                    (self.bins.columns[column].get(row), hessian.into(), gradient.into())
-                });
-                *least = least.min(doubt(self.bins.edges[column].missing_bin() + 1, rows));
+                evidence
+                    .weigh(pairs.map(|(row, &[hessian, gradient])| {
+                        (codes.get(row), hessian.into(), gradient.into())
+                    }));
             }
             Ok(())
         })?;
@@ -131,8 +133,8 @@ impl<'a> Grower<'a> {
         let large = rows >= NARROW_FROM_ROWS
             && self.rules.size.max_leaves.is_some_and(|leaves| rows / leaves >= NARROW_FROM_ROWS_PER_LEAF);
         let quantizer = Quantizer::narrow(extent, rows).filter(|_| large).unwrap_or(wide);
-        let any_doubt = memory.doubts.iter().any(|&doubt| doubt > 0.0);
-        let squares_scale = any_doubt.then(|| scale_under(extent.largest[1] * extent.total[1], 50));
+        let any_tested = memory.evidence.iter().flatten().any(Evidence::is_tested);
+        let squares_scale = any_tested.then(|| scale_under(extent.largest[1] * extent.total[1], 50));
         let mut splitter = BinnedSplitter {
             grower: self,
             memory,

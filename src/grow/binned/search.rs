@@ -6,6 +6,7 @@ use crate::data::bins::Bins;
 use crate::data::groups::{Group, Layout};
 use crate::dispatch;
 use crate::grow::categories::{LevelSums, Outcome, Subsets};
+use crate::grow::evidence::Evidence;
 use crate::grow::{Cut, Division};
 use crate::kernel::Simd;
 use crate::kernel::cells::{COUNT, Cell, Prefixes, SUMS, WEIGHT};
@@ -71,8 +72,8 @@ pub struct Question<'a> {
     pub least: Least,
     /// By column; None for all.
     pub allowed: Option<&'a [bool]>,
-    pub doubts: &'a [f64],
-    /// The sum of the squared gradients, if any column is doubted.
+    pub evidence: &'a [Option<Evidence>],
+    /// The sum of the squared gradients, if any column is tested.
     pub squares: f64,
 }
 
@@ -163,9 +164,10 @@ impl Searcher {
         cells: Range<usize>,
         best: &mut Option<Choice>,
     ) {
-        let edges = &node.bins.edges[column];
+        let (edges, Some(evidence)) = (&node.bins.edges[column], &node.evidence[column]) else { return };
         let squares = (node.squares - node.total[SUMS] * node.total[SUMS] / node.total[COUNT]).max(0.0);
-        let sums = LevelSums { prefixes, cells, total: &node.total, doubt: node.doubts[column], squares };
+        let sums =
+            LevelSums { prefixes, cells, total: &node.total, evidence, codes: None, sampled: 1.0, squares };
         let outcome = self.subsets.search(
             simd,
             &sums,

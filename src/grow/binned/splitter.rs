@@ -46,7 +46,7 @@ pub struct BinnedSplitter<'a> {
     pub shards: &'a mut [Shard],
     pub output: usize,
     pub quantizer: Quantizer,
-    /// For squared gradients, if any column is doubted.
+    /// For squared gradients, if any column is tested.
     pub squares_scale: Option<f64>,
     pub rng: Rng,
     /// Each split so far.
@@ -102,7 +102,7 @@ impl BinnedSplitter<'_> {
         let parallel = moved + if by_groups { 0 } else { fill_work } >= PARALLEL_WORK;
         let by_rows = parallel && !by_groups;
 
-        let Memory { partials, scratch, spare_histograms, histograms_made, doubts } = &mut **memory;
+        let Memory { partials, scratch, spare_histograms, histograms_made, evidence } = &mut **memory;
         let shard_squares =
             exec.map_if(parallel, shards.iter_mut().zip(partials.iter_mut()), |(shard, partial), worker| {
                 first(shard);
@@ -141,7 +141,7 @@ impl BinnedSplitter<'_> {
                 squares_scale.map_or(0.0, |scale| squares as f64 / scale * quantizer.scales[1].powi(2));
             let allowed = wanted.as_ref()?.allowed.as_deref();
             searcher.search(
-                &Question { bins: grower.bins, total, newton, least, allowed, doubts, squares },
+                &Question { bins: grower.bins, total, newton, least, allowed, evidence, squares },
                 group,
                 prefixes,
             )

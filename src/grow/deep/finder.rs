@@ -10,6 +10,7 @@ use crate::data::cuts::between;
 use crate::data::ranks::RankedColumn;
 use crate::dispatch;
 use crate::grow::categories::{LevelSums, Outcome, Subsets};
+use crate::grow::evidence::Evidence;
 use crate::grow::{Cut, Division};
 use crate::kernel::Simd;
 use crate::kernel::cells::{Cell, Prefixes, SUMS, WEIGHT, scatter};
@@ -23,6 +24,8 @@ pub struct Question<'a> {
     pub rows: &'a [u32],
     pub summary: &'a Summary,
     pub least: Least,
+    /// The share of the training rows that the tree was given.
+    pub sampled: f64,
 }
 
 impl Question<'_> {
@@ -167,7 +170,7 @@ impl Finder {
         self.best.as_ref().map_or(NO_SCORE, |best| best.score)
     }
 
-    /// `doubt` is given for a column that splits by subsets of levels.
+    /// `evidence` is given for a column that splits by subsets of levels.
     #[inline(always)]
     pub fn look<S: Simd>(
         &mut self,
@@ -175,7 +178,7 @@ impl Finder {
         node: &Question,
         feature: usize,
         column: &RankedColumn,
-        doubt: Option<f32>,
+        evidence: Option<&Evidence>,
     ) -> Look {
         let rows = node.rows;
         let mut listed = false;
@@ -192,7 +195,7 @@ impl Finder {
                 }
             });
         }
-        if node.summary.is_few && doubt.is_none() {
+        if node.summary.is_few && evidence.is_none() {
             let look = match rows.len() {
                 ..=8 => self.search_few::<S, 1>(simd, node, feature, column),
                 9..=16 => self.search_few::<S, 2>(simd, node, feature, column),
@@ -209,8 +212,8 @@ impl Finder {
                 |keys| column.ranks.gather(simd, 0, rows, keys),
             );
         }
-        match doubt {
-            Some(doubt) => dispatch!(simd => self.search_levels(simd, node, feature, column, doubt.into())),
+        match evidence {
+            Some(evidence) => dispatch!(simd => self.search_levels(simd, node, feature, column, evidence)),
             None => self.search_ranks(simd, node, feature, column.missing(), listed),
         }
     }
@@ -344,7 +347,7 @@ impl Finder {
         node: &Question,
         feature: usize,
         column: &RankedColumn,
-        doubt: f64,
+        evidence: &Evidence,
     ) -> Look {
         let (keys, to_beat) = (self.keys.as_slice(), self.to_beat());
         let cell_of_level = first(&mut self.cell_of_level, column.values.len() + 1);
@@ -360,16 +363,21 @@ impl Finder {
         self.levels.iter().for_each(|&level| cell_of_level[level as usize] = 0);
         if self.levels.len() == 1 {
             // A column of ids has only pooled levels, and must not crowd out the others.
-            return if doubt == 1.0 { Look::Chance } else { Look::Constant };
+            return if evidence.doubt() == 1.0 { Look::Chance } else { Look::Constant };
         }
         self.histogram.fill(simd, node.summary, self.levels.len(), None);
-        let squares =
-            if doubt > 0.0 { *self.squares.get_or_insert_with(|| node.summary.squares()) } else { 0.0 };
+        let squares = if evidence.is_tested() {
+            *self.squares.get_or_insert_with(|| node.summary.squares())
+        } else {
+            0.0
+        };
         let sums = LevelSums {
             prefixes: &self.histogram.prefixes,
             cells: 0..self.levels.len(),
             total: &node.summary.total,
-            doubt,
+            evidence,
+            codes: Some(&self.levels),
+            sampled: node.sampled,
             squares,
         };
         match self.subsets.search(

@@ -6,7 +6,7 @@ mod summary;
 
 use std::ops::Range;
 
-use super::categories::{doubt, prior_doubt};
+use super::evidence::Evidence;
 use super::{Cut, Size, Splitter, grow};
 use crate::data::codes::Codes;
 use crate::data::ranks::{RankedColumn, rank_columns};
@@ -57,8 +57,8 @@ pub struct Ground<'a> {
     data: &'a Dataset<'a>,
     growth: Growth,
     columns: Vec<RankedColumn>,
-    /// For each feature that splits by subsets of levels, how much it is doubted.
-    doubts: Vec<Option<f32>>,
+    /// For each feature, if it splits by subsets of levels.
+    evidence: Vec<Option<Box<Evidence>>>,
 }
 
 impl<'a> Ground<'a> {
@@ -66,17 +66,15 @@ impl<'a> Ground<'a> {
         growth.size.check()?;
         ensure!(growth.max_features != Some(0), "max_features is 0, but must be at least 1.");
         let columns = rank_columns(data, exec)?;
-        let mut doubts = vec![None; columns.len()];
+        let mut evidence: Vec<_> = columns.iter().map(|_| None).collect();
         let unordered: Vec<_> =
             data.schema.categorical().filter(|(_, levels)| !levels.is_ordered()).collect();
-        let measure = |&(feature, levels): &(usize, &crate::data::Levels), _| {
-            let prior = prior_doubt(levels.iter().len());
-            Ok(if prior == 0.0 { prior } else { column_doubt(data, &columns[feature]) })
-        };
-        for ((feature, _), doubt) in unordered.iter().zip(exec.try_map(&unordered, measure)?) {
-            doubts[*feature] = Some(doubt as f32);
+        for (feature, weighed) in exec.try_map(unordered, |(feature, levels), _| {
+            Ok((feature, weigh(data, levels.iter().len(), &columns[feature])))
+        })? {
+            evidence[feature] = Some(Box::new(weighed));
         }
-        Ok(Self { data, growth, columns, doubts })
+        Ok(Self { data, growth, columns, evidence })
     }
 
     /// Grows a tree on the rows that were drawn, each weighing its draws times its weight.
@@ -129,29 +127,28 @@ fn draw_ahead(rng: &mut Rng, features: &mut [u32], next: usize, columns: &[Ranke
     end
 }
 
-/// The least doubt that any of the first few classes or outputs leaves.
-fn column_doubt(data: &Dataset, column: &RankedColumn) -> f64 {
+/// Tries a categorical column on each of the first few classes or outputs.
+fn weigh(data: &Dataset, levels: usize, column: &RankedColumn) -> Evidence {
     const MOST_TRIED: usize = 16;
-    let of = |value: &dyn Fn(usize) -> f64| {
+    let mut evidence = Evidence::new(levels, &column.ranks, column.values.len() + 1, data.rows().len());
+    let mut on = |value: &dyn Fn(usize) -> f64| {
         let weight = |row| data.weights.as_ref().map_or(1.0, |weights| weights[row]);
-        let rows =
-            (0..data.rows().len()).map(|row| (column.ranks.get(row), weight(row), weight(row) * value(row)));
-        doubt(column.values.len() + 1, rows)
+        evidence.weigh(
+            (0..data.rows().len()).map(|row| (column.ranks.get(row), weight(row), weight(row) * value(row))),
+        );
     };
     match &data.target {
-        Target::Values(outputs) => {
-            outputs.iter().take(MOST_TRIED).map(|values| of(&|row| values[row])).fold(1.0, f64::min)
-        }
+        Target::Values(outputs) => outputs.iter().take(MOST_TRIED).for_each(|values| on(&|row| values[row])),
         Target::Classes(outputs) => {
             let classes = outputs.iter().flat_map(|output| {
                 (u32::from(output.classes == 2)..output.classes as u32).map(move |class| (output, class))
             });
             classes
                 .take(MOST_TRIED)
-                .map(|(output, class)| of(&|row| f64::from(output.labels[row] == class)))
-                .fold(1.0, f64::min)
+                .for_each(|(output, class)| on(&|row| f64::from(output.labels[row] == class)));
         }
     }
+    evidence
 }
 
 /// One worker's memory, kept from tree to tree. No result depends on what it last held.
@@ -210,13 +207,14 @@ impl DeepSplitter<'_> {
 
     #[inline(always)]
     fn plan<S: Simd>(&mut self, simd: S, range: Range<usize>, mut constants: u64) -> Result<Option<Plan>> {
-        let Ground { growth, columns, doubts, data } = self.ground;
+        let Ground { growth, columns, evidence, data } = self.ground;
         let Workspace { rows: all_rows, tags, spare, sides, features, summary, finder, .. } = &mut *self.work;
         let rows = &all_rows[range.clone()];
         summary.set(simd, &self.response, rows, &tags[range.clone()]);
         let least_weight = growth.min_weight_fraction_leaf * self.weight * summary.weight_scale;
         let least = Least { count: growth.min_samples_leaf.max(1) as f64, weight: least_weight };
-        let question = Question { rows, summary, least };
+        let question =
+            Question { rows, summary, least, sampled: self.count as f64 / data.rows().len() as f64 };
         finder.begin(&question, data.features.sparse().map(|_| data.rows().len()));
         let (wanted, mut counted, mut varied) = (growth.max_features.unwrap_or(usize::MAX), 0, false);
         let mut drawn = 0;
@@ -233,7 +231,7 @@ impl DeepSplitter<'_> {
             let look = if constants & bit != 0 {
                 Look::Constant
             } else {
-                finder.look(simd, &question, feature, &columns[feature], doubts[feature])
+                finder.look(simd, &question, feature, &columns[feature], evidence[feature].as_deref())
             };
             counted += usize::from(look != Look::Chance);
             varied |= look == Look::Varies;

@@ -1,0 +1,105 @@
+//! Whole fits: prediction against a naive walk, and the same bits everywhere.
+
+use crate::data::{Dataset, Table, Target};
+use crate::kernel::on_each_instruction_set;
+use crate::model::{Child, Test};
+use crate::rng::{Purpose, Rng};
+use crate::{Boosting, Exec, Forest, Growth, Loss, Model, Size};
+
+const COLUMNS: usize = 4;
+
+/// Two numbers, one with gaps, then two columns of codes; and a target of three classes.
+fn sample(rows: usize) -> (Vec<f64>, Target) {
+    let mut rng = Rng::new(7, Purpose::Features, 0);
+    let mut row = |_| {
+        let gappy = if rng.below(9) == 0 { f64::NAN } else { rng.unit() };
+        [rng.unit(), gappy, rng.below(12) as f64, rng.below(400) as f64]
+    };
+    let rows: Vec<[f64; COLUMNS]> = (0..rows).map(&mut row).collect();
+    let class = |row: &[f64; COLUMNS]| {
+        (u32::from(row[0] + row[1] > 1.0) + row[2] as u32 % 2 + u32::from(row[3] % 5.0 == 0.0)).min(2)
+    };
+    (rows.concat(), Target::classes(rows.iter().map(class).collect(), 3))
+}
+
+fn models(values: &[f64], target: &Target, categorical: &[usize], exec: &Exec) -> [Model; 3] {
+    let table = Table::from_rows(values, COLUMNS).unwrap();
+    let data = Dataset::new(&table, target.clone(), None, categorical, exec).unwrap();
+    let stumpy = Growth { size: Size { max_depth: Some(5), max_leaves: None }, ..Growth::default() };
+    [
+        Forest { trees: 3, ..Forest::default() }.fit(&data, exec).unwrap(),
+        Forest { trees: 6, growth: stumpy, ..Forest::default() }.fit(&data, exec).unwrap(),
+        Boosting { loss: Loss::Log, rounds: 5, max_bins: 1000, ..Boosting::default() }
+            .fit(&data, exec)
+            .unwrap()
+            .model,
+    ]
+}
+
+fn naive_raw(model: &Model, row: &[f64]) -> Vec<f64> {
+    let (mut sums, mut next) = (model.baseline().to_vec(), 0);
+    for tree in model.trees() {
+        let mut node = tree.splits().root();
+        while let Child::Split(split) = node {
+            let rule = tree.splits().rule(split);
+            let value = row[rule.feature];
+            let right = match &rule.test {
+                _ if value.is_nan() => rule.missing_right,
+                Test::Threshold(threshold) => value > *threshold,
+                Test::Levels(codes) => {
+                    let code = model
+                        .schema()
+                        .levels(rule.feature)
+                        .unwrap()
+                        .code(&crate::data::Level::number(value).unwrap());
+                    code.is_some_and(|code| codes.contains(&code)) != rule.missing_right
+                }
+            };
+            node = tree.splits().children(split)[usize::from(right)];
+        }
+        let Child::Leaf(leaf) = node else { unreachable!() };
+        for value in tree.values(leaf) {
+            sums[next] += value;
+            next = (next + 1) % sums.len();
+        }
+    }
+    sums
+}
+
+#[test]
+fn every_predictor_equals_a_naive_walk() {
+    let ((values, target), exec) = (sample(3000), Exec::new(1));
+    for categorical in [&[][..], &[2], &[2, 3]] {
+        for model in models(&values, &target, categorical, &exec) {
+            for rows in [1, 23, 700] {
+                let values = &values[..rows * COLUMNS];
+                let naive: Vec<f64> = values.chunks(COLUMNS).flat_map(|row| naive_raw(&model, row)).collect();
+                let table = Table::from_rows(values, COLUMNS).unwrap();
+                on_each_instruction_set(|| {
+                    assert_eq!(model.predict_raw(&table, &exec).unwrap().values, naive)
+                });
+            }
+        }
+    }
+}
+
+#[test]
+fn instruction_sets_and_thread_counts_give_the_same_bytes() {
+    let (values, target) = sample(17_000);
+    let bytes = |threads| models(&values, &target, &[2], &Exec::new(threads)).map(|model| model.to_bytes());
+    let [best, baseline] = on_each_instruction_set(|| bytes(1));
+    assert!(best == baseline && best == bytes(3));
+}
+
+#[test]
+fn a_saved_model_returns_whole_and_damage_is_an_error() {
+    let ((values, target), exec) = (sample(200), Exec::new(1));
+    let table = Table::from_rows(&values, COLUMNS).unwrap();
+    for model in models(&values, &target, &[2], &exec) {
+        let mut bytes = model.to_bytes();
+        assert_eq!(Model::from_bytes(&bytes).unwrap().predict(&table, &exec), model.predict(&table, &exec));
+        assert!(Model::from_bytes(&bytes[..bytes.len() - 1]).is_err());
+        bytes[40] ^= 1;
+        assert!(Model::from_bytes(&bytes).is_err_and(|error| error.to_string().contains("checksum")));
+    }
+}
