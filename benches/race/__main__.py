@@ -19,8 +19,8 @@ PACKAGES = "scikit-learn scikit-learn-intelex lightgbm xgboost-cpu hessboost cat
 MEMORY_COUNTS_FROM_MB = 50
 
 
-def lap(race: str, contender: str, path: Path, repeats: int) -> Result:
-    command = [sys.executable, "-m", f"{__package__}.lap", race, contender, str(path), str(repeats)]
+def lap(race: str, contender: str, path: Path) -> Result:
+    command = [sys.executable, "-m", f"{__package__}.lap", race, contender, str(path)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         return {"skipped": (done.stderr.strip() or f"exit {done.returncode}").splitlines()[-1]}
@@ -55,23 +55,24 @@ def ratios(results: dict[str, Result], targets: dict[str, float], test_rows: int
             cells.append("-")
         else:
             cells.append(f"{ratio:.1f}x {name}" + ("" if ratio >= target else " (short)"))
-    return [*cells, f"{ours['error'] / reference:.3f}" + ("" if ours["error"] <= bar else " (FAILS)")]
+    return [
+        *cells,
+        f"{ours['error'] / reference:.3f}" + ("" if ours["error"] <= bar else " (FAILS)"),
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", nargs="+", choices=RACES, default=list(RACES))
-    parser.add_argument("--workload", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--contender", nargs="+", help="default: all")
-    parser.add_argument("--repeats", type=int, default=3, help="fits after the first; 0 times it")
+    parser.add_argument("--model", action="append", choices=RACES, help="default: all")
+    parser.add_argument("--workload", action="append", choices=WORKLOADS, help="default: all")
     options = parser.parse_args()
     print(f"{CORES} cores;", ", ".join(f"{name} {version(name)}" for name in PACKAGES.split()))
     table = []
-    for model in options.model:
+    for model in options.model or RACES:
         race = RACES[model]
         goals = [f"{measure} ({target}x)" for measure, target in race.targets.items()]
         table += ["", " | ".join([model, *goals, "error"]), " | ".join(["---"] * (len(goals) + 2))]
-        for name in (name for name in race.workloads if name in options.workload):
+        for name in (name for name in race.workloads if name in (options.workload or WORKLOADS)):
             workload = WORKLOADS[name]()
             print(f"\n{model} on {name} {workload.X.shape}", flush=True)
             results = {}
@@ -79,9 +80,8 @@ def main() -> None:
                 path = Path(folder, "workload.pickle")
                 path.write_bytes(pickle.dumps(workload))
                 for contender in race.field(name):
-                    if options.contender is None or contender in options.contender:
-                        results[contender] = lap(model, contender, path, options.repeats)
-                        print(f"  {contender:19}{describe(results[contender])}", flush=True)
+                    results[contender] = lap(model, contender, path)
+                    print(f"  {contender:19}{describe(results[contender])}", flush=True)
             table.append(" | ".join([name, *ratios(results, race.targets, len(workload.y_test))]))
     print("\n".join(f"| {line} |" if line else "" for line in table))
 

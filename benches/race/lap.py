@@ -16,9 +16,9 @@ import numpy as np
 from .contenders import RACES, UnsupportedError, prepared
 
 
-def median_seconds(call: Callable[[], object], budget: float, at_least: int) -> float:
-    times: list[float] = []
-    while len(times) < at_least or (sum(times) < budget and len(times) < 1000):
+def median_seconds(call: Callable[[], object], times: list[float]) -> float:
+    """Repeats for a second and at least three times, unless that would pass 15 seconds."""
+    while sum(times) < 1 or (len(times) < 3 and sum(times) < 15):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -36,7 +36,7 @@ def peak_megabytes_added(call: Callable[[], object]) -> float:
     return read("VmHWM") - before
 
 
-def run(race: str, contender: str, path: str, repeats: str) -> dict[str, Any]:
+def run(race: str, contender: str, path: str) -> dict[str, Any]:
     workload = pickle.loads(Path(path).read_bytes())
     try:
         model = RACES[race].contenders[contender](workload)
@@ -45,11 +45,10 @@ def run(race: str, contender: str, path: str, repeats: str) -> dict[str, Any]:
     X, X_test = prepared(contender, workload.X), prepared(contender, workload.X_test)
     start = time.perf_counter()
     memory = peak_megabytes_added(lambda: model.fit(X, workload.y))
-    fit = time.perf_counter() - start
-    if int(repeats):
-        fit = median_seconds(
-            lambda: RACES[race].contenders[contender](workload).fit(X, workload.y), 2, int(repeats)
-        )
+    first = [time.perf_counter() - start]
+    fit = median_seconds(
+        lambda: RACES[race].contenders[contender](workload).fit(X, workload.y), first
+    )
     predict = model.predict if workload.regression else model.predict_proba
     predicted = predict(X_test)
     if workload.regression:
@@ -59,8 +58,8 @@ def run(race: str, contender: str, path: str, repeats: str) -> dict[str, Any]:
     row = X_test[:1]
     return {
         "fit": fit,
-        "predict": median_seconds(lambda: predict(X_test), 1, 5),
-        "one_row": median_seconds(lambda: predict(row), 0.3, 5),
+        "predict": median_seconds(lambda: predict(X_test), []),
+        "one_row": median_seconds(lambda: predict(row), []),
         "memory": memory,
         "error": float(error),
     }

@@ -24,9 +24,13 @@ class Estimator(BaseEstimator):
 
     def _store(self, parameters: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes."""
-        vars(self).update({k: v for k, v in parameters.items() if k not in ("self", "__class__")})
+        self.__dict__.update(
+            {k: v for k, v in parameters.items() if k not in ("self", "__class__")}
+        )
 
-    def _read_training(self, X: Any, y: Any, sample_weight: Any) -> tuple[Layout, Training, list[Array]]:
+    def _read_training(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[Layout, Training, list[Array]]:
         """Check the parameters and the data. The list holds each output's classes."""
         _params.check(self, self._rules)
         layout, table = Layout.learn(X)
@@ -38,11 +42,17 @@ class Estimator(BaseEstimator):
             y = read_values(y, rows, multi_output=False)
         weights = read_weights(sample_weight, rows)
         if getattr(self, "class_weight", None) is not None:
-            by_class = class_weights(self.class_weight, y[:, 0], classes[0], self._class_sizes(weights))
+            by_class = class_weights(
+                self.class_weight, y[:, 0], classes[0], self._class_sizes(weights)
+            )
             weights = by_class if weights is None else weights * by_class
         declared = () if declared is None or isinstance(declared, str) else declared
         categorical = layout.positions(declared, "categorical_features")
-        return layout, Training(table, y, [len(each) for each in classes], weights, categorical), classes
+        return (
+            layout,
+            Training(table, y, [len(each) for each in classes], weights, categorical),
+            classes,
+        )
 
     def _class_sizes(self, weights: Array | None) -> Array | None:
         """What each row adds to its class's size when classes are balanced."""
@@ -61,7 +71,7 @@ class Estimator(BaseEstimator):
         stale = [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]
         for name in stale:
             delattr(self, name)
-        vars(self).update(fitted)
+        self.__dict__.update(fitted)
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():

@@ -98,7 +98,9 @@ def to_microseconds(values: Sequence[Any], meaning: str) -> Array:
     """Dates count from 1970 in UTC, and times from midnight. Text must be in ISO 8601."""
     if meaning == "time":
         times = (dt.time.fromisoformat(v) if isinstance(v, str) else v for v in values)
-        return np.array([((t.hour * 60 + t.minute) * 60 + t.second) * 1e6 + t.microsecond for t in times])
+        return np.array(
+            [((t.hour * 60 + t.minute) * 60 + t.second) * 1e6 + t.microsecond for t in times]
+        )
     convert = _moment if meaning == "datetime" else _span
     return _microseconds(np.array([convert(value) for value in values]))
 

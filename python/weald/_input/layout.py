@@ -31,7 +31,9 @@ class Layout:
             labels = table.labels
             _refuse_duplicates(labels)
             table = read_frame(table, [str(label) for label in labels])
-        meanings = {i: c.meaning for i, c in enumerate(table.columns or ()) if c.meaning != "numeric"}
+        meanings = {
+            i: c.meaning for i, c in enumerate(table.columns or ()) if c.meaning != "numeric"
+        }
         if table.grid is not None and table.grid.dtype == bool:
             meanings = dict.fromkeys(range(table.shape[1]), "boolean")
         return cls(table.shape[1], labels, meanings), table
@@ -113,7 +115,9 @@ class Layout:
         if _are_names(labels) and not self.names:
             message = f"X has feature names, but {owner} was fitted without feature names"
         elif self.names and not _are_names(labels):
-            message = f"X does not have valid feature names, but {owner} was fitted with feature names"
+            message = (
+                f"X does not have valid feature names, but {owner} was fitted with feature names"
+            )
         else:
             return
         warnings.warn(f"{message}. Columns are matched by position.", UserWarning, stacklevel=5)

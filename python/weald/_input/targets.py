@@ -27,6 +27,15 @@ class Training(NamedTuple):
         """The rows of positive weight."""
         return len(self.y) if self.weights is None else int(np.count_nonzero(self.weights))
 
+    def without_absent_classes(self) -> tuple["Training", Array]:
+        """Renumber one output's classes to those that have weight, and return those too."""
+        if self.weights is None:
+            return self, np.arange(self.n_classes[0])
+        present = np.bincount(self.y[:, 0], self.weights, self.n_classes[0]) > 0
+        numbers = np.maximum(np.cumsum(present) - 1, 0).astype(np.uint32)
+        renumbered = self._replace(y=numbers[self.y], n_classes=[int(present.sum())])
+        return renumbered, np.flatnonzero(present)
+
 
 def _columns(y: Any, rows: int, multi_output: bool) -> Array:
     if y is None:
@@ -68,7 +77,7 @@ def _finite(array: Array, name: str) -> Array:
 
 def _not_finite(name: str, value: str, row: int) -> ValueError:
     return ValueError(
-        f"Input {name} contains {value} (first at row {row}). Replace those values or drop the rows."
+        f"Input {name} contains {value} (first at row {row}). Replace or drop those rows."
     )
 
 

@@ -67,7 +67,7 @@ class _Forest(Estimator):
 
     def _draws(self, training: Training) -> int | None:
         if self.max_samples is None or isinstance(self.max_samples, Integral):
-            return self.max_samples
+            return None if self.max_samples is None else int(self.max_samples)
         total = len(training.y) if training.weights is None else training.weights.sum()
         return max(1, int(min(self.max_samples * total, 2**62)))
 
@@ -115,7 +115,8 @@ class RandomForestClassifier(ClassifierMixin, _Forest):
 
     def predict(self, X: Any) -> Array:
         best = self._predict(X).argmax(axis=1)
-        return self.classes_[best]
+        labels: Array = self.classes_[best]
+        return labels
 
 
 class RandomForestRegressor(RegressorMixin, _Forest):

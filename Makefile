@@ -1,0 +1,56 @@
+# Every target sets up what it needs. Only Python 3.11+ and Rust must be installed.
+PYTHON ?= python3
+BIN := .venv/bin
+UV := $(BIN)/uv
+
+.PHONY: develop demo test lint format race bench bench-baseline
+
+.venv/ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+	$(UV) pip install --quiet --python .venv --compile-bytecode -r pyproject.toml --group dev
+	touch $@
+
+develop: .venv/ready
+	VIRTUAL_ENV=$(CURDIR)/.venv PATH="$(CURDIR)/$(BIN):$$PATH" maturin develop --release --uv
+
+demo: develop
+	$(BIN)/python examples/demo.py
+
+test: develop lint
+	cargo test
+	$(BIN)/python -m pytest
+
+lint: develop
+	cargo fmt --check
+	PYO3_PYTHON=$(CURDIR)/$(BIN)/python cargo clippy --all-targets --all-features -- -D warnings
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml weald._core
+
+format: .venv/ready
+	cargo fmt
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+# The peers' newest releases need Python 3.12: make race RACE_PYTHON=python3.12
+RACE_PYTHON ?= $(PYTHON)
+
+.venv-race/ready: .venv/ready
+	test -d .venv-race || $(UV) venv --quiet --python $(RACE_PYTHON) .venv-race
+	$(UV) pip install --quiet --python .venv-race --compile-bytecode -r pyproject.toml --group race
+	touch $@
+
+# make race MODEL="boosting forest" WORKLOAD="flights diamonds"
+race: .venv-race/ready
+	rm -rf target/race
+	$(BIN)/maturin build --quiet --release --interpreter $(BIN)/python --out target/race
+	$(UV) pip install --quiet --python .venv-race --no-deps --reinstall target/race/*.whl
+	cd benches && ../.venv-race/bin/python -m race $(MODEL:%=--model %) $(WORKLOAD:%=--workload %)
+
+bench-baseline:
+	cargo bench -- --save-baseline saved
+
+bench:
+	cargo bench -- --baseline-lenient saved

@@ -1,0 +1,117 @@
+//! The engine's stages on one thread, with throughput in cells or rows.
+
+use std::hint::black_box;
+
+use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use rand_xoshiro::Xoshiro256PlusPlus;
+use rand_xoshiro::rand_core::{Rng, SeedableRng};
+use weald::data::bins::{Binning, Bins};
+use weald::data::ranks::rank_columns;
+use weald::data::{Dataset, Table, Target};
+use weald::kernel::cells::{Cell, Prefixes};
+use weald::kernel::fill::{PANEL_SLACK, Panel, Workspace, fill_panel};
+use weald::kernel::partition::{SLACK, Sides, partition};
+use weald::kernel::quantize::{Extent, Quantizer};
+use weald::kernel::scan::{Least, NO_SCORE, Newton, scan};
+use weald::{Boosting, Exec, Forest, Loss, dispatch};
+
+const ROWS: usize = 100_000;
+const COLUMNS: usize = 28;
+
+fn uniform(len: usize) -> Vec<f32> {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(len as u64);
+    (0..len).map(|_| (rng.next_u32() >> 8) as f32 / (1 << 24) as f32).collect()
+}
+
+fn bench<R>(
+    criterion: &mut Criterion,
+    group: &str,
+    name: &str,
+    elements: usize,
+    mut work: impl FnMut() -> R,
+) {
+    let mut group = criterion.benchmark_group(group);
+    group.throughput(Throughput::Elements(elements as u64)).sample_size(10);
+    group.bench_function(name, |bencher| bencher.iter(&mut work));
+}
+
+fn kernels(criterion: &mut Criterion) {
+    let bins: Vec<u8> =
+        uniform(ROWS * COLUMNS + PANEL_SLACK).iter().map(|value| (value * 255.0) as u8).collect();
+    let pairs: Vec<[f32; 2]> =
+        uniform(ROWS).iter().map(|&value| [value * (1.0 - value), value - 0.5]).collect();
+    let extent = dispatch!(simd => Extent::of(simd, &pairs));
+    let (narrow, wide) =
+        (Quantizer::narrow(&extent, ROWS).expect("even gradients"), Quantizer::wide(&extent, ROWS));
+    let (mut packed, mut unpacked) = (vec![0; ROWS], vec![Cell::default(); ROWS]);
+    dispatch!(simd => (narrow.pack(simd, &pairs, &mut packed), wide.cells(simd, &pairs, &mut unpacked)));
+    let slots: Vec<_> = (0..COLUMNS).map(|column| 256 * column..256 * (column + 1)).collect();
+    let (panel, mut cells) =
+        (Panel { bins: &bins, stride: COLUMNS, cells: &slots }, vec![Cell::default(); 256 * COLUMNS]);
+    let (mut narrow_work, mut wide_work) = (Workspace::default(), Workspace::default());
+    for step in [1, 8] {
+        let rows: Vec<u32> = (0..ROWS as u32).step_by(step).collect();
+        bench(criterion, "histogram", &format!("narrow, 1 row in {step}"), rows.len() * COLUMNS, || {
+            dispatch!(simd => fill_panel(simd, panel, &rows, &packed, &narrow, &mut narrow_work, &mut cells));
+        });
+        bench(criterion, "histogram", &format!("wide, 1 row in {step}"), rows.len() * COLUMNS, || {
+            dispatch!(simd => fill_panel(simd, panel, &rows, &unpacked, &wide, &mut wide_work, &mut cells));
+        });
+    }
+
+    let (mut cells, mut prefixes) = (unpacked[..1024].to_vec(), Prefixes::new(3, 1024));
+    let total = Cell::sum(&cells).totals(wide.count_bits);
+    dispatch!(simd => prefixes.accumulate(simd, &mut cells, wide.count_bits));
+    let least = Least { count: 20.0, weight: 1.0 };
+    bench(
+        criterion,
+        "scan",
+        "newton",
+        1024,
+        || dispatch!(simd => scan(simd, Newton { l2: 0.0 }, black_box(&prefixes), 0..1024, &total, least, NO_SCORE)),
+    );
+
+    let rows: Vec<u32> = (0..(ROWS + SLACK) as u32).map(|row| 3 * row).collect();
+    let (mut order, mut spare, mut sides) = (rows.clone(), rows.clone(), Sides::default());
+    bench(criterion, "partition", "by a byte column", ROWS, || {
+        dispatch!(simd => {
+            sides.set_from_bytes(simd, &rows[..ROWS], &bins, 100, 255);
+            partition(simd, &mut order, 0..ROWS, &sides, &mut spare)
+        })
+    });
+}
+
+fn models(criterion: &mut Criterion) {
+    let (values, exec) = (uniform(ROWS * COLUMNS), Exec::new(1));
+    let label = |(row, noise): (&[f32], f32)| u32::from(row[0] + row[1] * row[2] + 0.5 * noise > 1.0);
+    let target = Target::classes(values.chunks(COLUMNS).zip(uniform(ROWS)).map(label).collect(), 2);
+    let table = Table::from_rows(&values, COLUMNS).unwrap();
+    let one_row = Table::from_rows(&values[..COLUMNS], COLUMNS).unwrap();
+    let data = Dataset::new(&table, target, None, &[], &exec).unwrap();
+
+    let binning = Binning { max_bins: 255, least_rows: 20, seed: 0 };
+    bench(criterion, "binning", "bins", values.len(), || {
+        Bins::fit(data.features(), data.schema(), data.rows(), None, binning, &exec)
+    });
+    bench(criterion, "binning", "ranks", values.len(), || rank_columns(&data, &exec));
+
+    let boosting = || Boosting { loss: Loss::Log, ..Boosting::default() }.fit(&data, &exec).unwrap().model;
+    let forest = || {
+        Forest {
+            trees: 10,
+            growth: weald::Growth { max_features: Some(5), ..Default::default() },
+            ..Forest::default()
+        }
+        .fit(&data, &exec)
+        .unwrap()
+    };
+    for (name, fit) in [("boosting", &boosting as &dyn Fn() -> _), ("forest", &forest)] {
+        bench(criterion, "fit", name, ROWS, fit);
+        let model = fit();
+        bench(criterion, "predict", name, ROWS, || model.predict(&table, &exec));
+        bench(criterion, "predict one row", name, 1, || model.predict(&one_row, &exec));
+    }
+}
+
+criterion_group!(benches, kernels, models);
+criterion_main!(benches);

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+import weald
+from sklearn.base import is_classifier
+
+#: Every estimator joins the contract suite here, with settings that keep it quick.
+CONTRACT = {
+    weald.RandomForestClassifier: {"n_estimators": 10},
+    weald.RandomForestRegressor: {"n_estimators": 10},
+    weald.HistGradientBoostingClassifier: {"max_iter": 20, "learning_rate": 0.3},
+    weald.HistGradientBoostingRegressor: {"max_iter": 20, "learning_rate": 0.3},
+}
+
+
+class Subject:
+    """One estimator class, behind an interface that classifiers and regressors share."""
+
+    def __init__(self, kind):
+        self.kind = kind
+        self.classifies = is_classifier(kind())
+
+    def make(self, **params):
+        return self.kind(**{"random_state": 0, **CONTRACT[self.kind], **params})
+
+    def exact(self, **params):
+        """Set up to reproduce a tiny training set."""
+        wanted = {"bootstrap": False, "min_samples_leaf": 1, "max_features": 1.0, "max_iter": 60}
+        known = self.kind().get_params()
+        return self.make(**{**{k: v for k, v in wanted.items() if k in known}, **params})
+
+    def target(self, signal):
+        signal = np.asarray(signal, dtype=float)
+        return (signal > np.median(signal)).astype(int) if self.classifies else signal
+
+    def fit(self, X, signal, sample_weight=None, **params):
+        return self.make(**params).fit(X, self.target(signal), sample_weight=sample_weight)
+
+    def output(self, model, X):
+        return model.predict_proba(X)[:, -1] if self.classifies else model.predict(X)
+
+    def answers(self, X, signal, sample_weight=None, on=None, **params):
+        return self.output(self.fit(X, signal, sample_weight, **params), X if on is None else on)
+
+    def learns(self, X, flags, **params):
+        """Whether it reproduces a 0/1 target."""
+        model = self.exact(**params).fit(X, np.asarray(flags, dtype=int))
+        return np.array_equal(self.output(model, X) > 0.5, np.asarray(flags, dtype=bool))
+
+
+def subjects(keep=lambda subject: True):
+    chosen = [subject for subject in map(Subject, CONTRACT) if keep(subject)]
+    return {"params": chosen, "ids": [subject.kind.__name__ for subject in chosen]}
+
+
+@pytest.fixture(**subjects())
+def subject(request):
+    return request.param
+
+
+@pytest.fixture(**subjects(lambda subject: subject.classifies))
+def classifier(request):
+    return request.param
+
+
+@pytest.fixture(**subjects(lambda subject: not subject.classifies))
+def regressor(request):
+    return request.param
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def table(rng):
+    """300 rows of 4 normal columns, and a noisy signal."""
+    X = rng.normal(size=(300, 4))
+    return X, X[:, 0] + X[:, 1] * X[:, 2] + 0.3 * rng.normal(size=300)
