@@ -12,7 +12,8 @@ use weald::kernel::cells::{Cell, Prefixes};
 use weald::kernel::fill::{PANEL_SLACK, Panel, Workspace, fill_panel};
 use weald::kernel::partition::{SLACK, Sides, partition};
 use weald::kernel::quantize::{Extent, Quantizer};
-use weald::kernel::scan::{Least, NO_SCORE, Newton, scan};
+use weald::kernel::scan::{Least, NO_SCORE, scan};
+use weald::kernel::scores::Newton;
 use weald::{Boosting, Exec, Forest, Loss, dispatch};
 
 const ROWS: usize = 100_000;
@@ -68,7 +69,7 @@ fn kernels(criterion: &mut Criterion) {
         "scan",
         "newton",
         1024,
-        || dispatch!(simd => scan(simd, Newton { l2: 0.0 }, black_box(&prefixes), 0..1024, &total, least, NO_SCORE)),
+        || dispatch!(simd => scan::<_, false>(simd, Newton { l2: 0.0 }, black_box(&prefixes), 0..1024, &total, least, NO_SCORE)),
     );
 
     let rows: Vec<u32> = (0..(ROWS + SLACK) as u32).map(|row| 3 * row).collect();

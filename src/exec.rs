@@ -1,7 +1,7 @@
 //! Threads and cancellation for one call.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
 use std::thread::{self, ThreadId};
 use std::time::Instant;
@@ -20,10 +20,22 @@ pub struct Exec<'a> {
     crew: OnceLock<Option<Crew>>,
     crew_busy: AtomicBool,
     interrupt: Option<Interrupt<'a>>,
+    watched: bool,
+    steps: AtomicUsize,
+    loss_bits: AtomicU64,
+}
+
+/// How far a fit has come.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    /// Trees or rounds done.
+    pub steps: usize,
+    /// The latest loss, or NaN.
+    pub loss: f64,
 }
 
 struct Interrupt<'a> {
-    should_stop: &'a (dyn Fn() -> bool + Sync),
+    should_stop: &'a (dyn Fn(Progress) -> bool + Sync),
     caller: ThreadId,
     start: Instant,
     next_poll_ms: AtomicU64,
@@ -40,11 +52,19 @@ impl Default for Exec<'_> {
 impl<'a> Exec<'a> {
     pub fn new(threads: usize) -> Self {
         let threads = threads.clamp(1, MAX_THREADS);
-        Self { threads, crew: OnceLock::new(), crew_busy: AtomicBool::new(false), interrupt: None }
+        Self {
+            threads,
+            crew: OnceLock::new(),
+            crew_busy: AtomicBool::new(false),
+            interrupt: None,
+            watched: false,
+            steps: AtomicUsize::new(0),
+            loss_bits: AtomicU64::new(f64::NAN.to_bits()),
+        }
     }
 
     /// Asks `should_stop` about twenty times a second, always on the current thread.
-    pub fn interruptible(mut self, should_stop: &'a (dyn Fn() -> bool + Sync)) -> Self {
+    pub fn interruptible(mut self, should_stop: &'a (dyn Fn(Progress) -> bool + Sync)) -> Self {
         self.interrupt = Some(Interrupt {
             should_stop,
             caller: thread::current().id(),
@@ -53,6 +73,24 @@ impl<'a> Exec<'a> {
             stopped: AtomicBool::new(false),
         });
         self
+    }
+
+    /// Asks learners to work out their loss for [`Progress`] even where they need not.
+    pub fn watched(self, watched: bool) -> Self {
+        Self { watched, ..self }
+    }
+
+    pub(crate) fn is_watched(&self) -> bool {
+        self.watched
+    }
+
+    pub fn progress(&self) -> Progress {
+        Progress { steps: self.steps.load(Relaxed), loss: f64::from_bits(self.loss_bits.load(Relaxed)) }
+    }
+
+    pub(crate) fn advance(&self, loss: Option<f64>) {
+        self.steps.fetch_add(1, Relaxed);
+        self.loss_bits.store(loss.unwrap_or(f64::NAN).to_bits(), Relaxed);
     }
 
     pub fn threads(&self) -> usize {
@@ -68,7 +106,7 @@ impl<'a> Exec<'a> {
         let now = interrupt.start.elapsed().as_millis() as u64;
         if now >= interrupt.next_poll_ms.load(Relaxed) && thread::current().id() == interrupt.caller {
             interrupt.next_poll_ms.store(now + POLL_EVERY_MS, Relaxed);
-            if (interrupt.should_stop)() {
+            if (interrupt.should_stop)(self.progress()) {
                 interrupt.stopped.store(true, Relaxed);
                 return Err(Error::Interrupted);
             }
@@ -164,7 +202,7 @@ mod tests {
 
     #[test]
     fn an_interrupt_stops_every_worker() {
-        let exec = Exec::new(2).interruptible(&|| true);
+        let exec = Exec::new(2).interruptible(&|_| true);
         let endless = |_, _| -> Result<()> {
             loop {
                 exec.check()?;

@@ -29,12 +29,19 @@ mod loss;
 pub mod model;
 #[cfg(feature = "python")]
 mod python;
+mod quantile;
 mod rng;
 
 pub use error::{Error, Result};
-pub use exec::Exec;
-pub use grow::{Growth, Size};
-pub use learn::boosting::{Boosted, Boosting, EarlyStopping, Validation};
-pub use learn::forest::Forest;
+pub use exec::{Exec, Progress};
+pub use grow::binned::Interactions;
+pub use grow::prune::WeakestLink;
+pub use grow::sample::ClassWeights;
+pub use grow::{Growth, Size, Thresholds};
+pub use learn::adaboost::{AdaBoost, AdaBoosted, RowLoss};
+pub use learn::boosting::{
+    Boosted, Boosting, EarlyStopping, Extras, Histogram, History, Hooks, Round, Trees, Validation, Verdict,
+};
+pub use learn::forest::{Forest, Sampler, Sampling, Subspace};
 pub use loss::Loss;
-pub use model::Model;
+pub use model::{Criterion, Model};

@@ -13,6 +13,8 @@ pub enum Purpose {
     Features = 2,
     BinSample = 3,
     Validation = 4,
+    Subspace = 5,
+    Subsample = 6,
 }
 
 #[derive(Clone)]
@@ -23,6 +25,10 @@ impl Rng {
         let key = Xoshiro256PlusPlus::seed_from_u64(seed).next_u64();
         let name = (purpose as u64) << 56 | index as u64;
         Self(Xoshiro256PlusPlus::seed_from_u64(key ^ name))
+    }
+
+    pub fn bits(&mut self) -> u64 {
+        self.0.next_u64()
     }
 
     /// Uniform on `0..bound`, with a bias under `bound / 2^64`.

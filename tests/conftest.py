@@ -1,14 +1,26 @@
 import numpy as np
 import pytest
+import sklearn.ensemble
+import sklearn.tree
 import weald
 from sklearn.base import is_classifier
 
+RELEASE = tuple(map(int, sklearn.__version__.split(".")[:2]))
+
 #: Every estimator joins the contract suite here, with settings that keep it quick.
 CONTRACT = {
-    weald.RandomForestClassifier: {"n_estimators": 10},
-    weald.RandomForestRegressor: {"n_estimators": 10},
-    weald.HistGradientBoostingClassifier: {"max_iter": 20, "learning_rate": 0.3},
-    weald.HistGradientBoostingRegressor: {"max_iter": 20, "learning_rate": 0.3},
+    getattr(weald, family + task): settings
+    for task in ("Classifier", "Regressor")
+    for family, settings in {
+        "DecisionTree": {},
+        "ExtraTree": {},
+        "RandomForest": {"n_estimators": 10},
+        "ExtraTrees": {"n_estimators": 10},
+        "Bagging": {"n_estimators": 5},
+        "AdaBoost": {"n_estimators": 20},
+        "GradientBoosting": {"n_estimators": 30, "learning_rate": 0.3},
+        "HistGradientBoosting": {"max_iter": 20, "learning_rate": 0.3},
+    }.items()
 }
 
 
@@ -18,6 +30,10 @@ class Subject:
     def __init__(self, kind):
         self.kind = kind
         self.classifies = is_classifier(kind())
+        self.name = kind.__name__
+        self.namesake = getattr(sklearn.ensemble, self.name, None) or getattr(
+            sklearn.tree, self.name
+        )
 
     def make(self, **params):
         return self.kind(**{"random_state": 0, **CONTRACT[self.kind], **params})

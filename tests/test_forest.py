@@ -95,5 +95,5 @@ def test_a_full_tree_parts_any_two_different_rows(rng):
 
 @pytest.mark.parametrize("setting", [{"oob_score": True}, {"max_samples": 5}])
 def test_sampling_settings_need_a_bootstrap(table, setting):
-    with pytest.raises(ValueError, match="only available if bootstrap=True"):
+    with pytest.raises(ValueError, match="bootstrap=True"):
         weald.RandomForestRegressor(bootstrap=False, **setting).fit(*table)

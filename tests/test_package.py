@@ -4,7 +4,7 @@ import sys
 import pytest
 import sklearn.ensemble
 import weald
-from conftest import CONTRACT
+from conftest import CONTRACT, RELEASE
 
 
 def test_every_estimator_is_weald_own_and_under_the_contract():
@@ -27,9 +27,21 @@ def test_importing_loads_no_more_than_it_needs():
     assert not {"sklearn.ensemble", "polars", "matplotlib"} & set(loaded)
 
 
-def test_parameters_have_scikit_learns_defaults(subject):
-    namesake = getattr(sklearn.ensemble, subject.kind.__name__)().get_params()
-    ours = subject.kind().get_params()
-    assert {name: ours[name] for name in namesake.keys() & ours} == {
-        name: namesake[name] for name in namesake.keys() & ours
+def test_it_has_every_parameter_method_and_attribute_of_its_namesake(subject, table):
+    X, y = table[0], subject.target(table[1])
+    extra = {"oob_score": True, "bootstrap": True, "subsample": 0.5, "n_estimators": 40}
+    theirs = subject.namesake()
+    defaults, ours = theirs.get_params(), subject.kind().get_params()
+    if RELEASE >= (1, 9):
+        assert {name: ours.get(name, "absent") for name in defaults} == defaults
+    extra = {name: value for name, value in extra.items() if name in defaults}
+    theirs, ours = theirs.set_params(**extra).fit(X, y), subject.kind(**extra).fit(X, y)
+    public = [name for name in dir(theirs) if not name.startswith("_") and name not in defaults]
+    # These are constructor arguments of scikit-learn's base classes, and not documented.
+    missing = {name for name in public if not hasattr(ours, name)} - {
+        "estimator",
+        "estimator_params",
+        "class_weight",
+        "alpha",
     }
+    assert not {name for name in missing if hasattr(theirs, name)}

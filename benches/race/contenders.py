@@ -73,6 +73,16 @@ def forest(module: str, workload: Workload) -> Any:
     return build(module, "RandomForest", workload, n_jobs=-1)
 
 
+def by_default(stem: str, theirs: str, workloads: str, *targets: float) -> "Race":
+    """A race of default settings against scikit-learn alone."""
+    contenders = {
+        "scikit-learn": partial(build, theirs, stem),
+        "weald": partial(build, "weald", stem),
+    }
+    measures = ("fit", "predict", "one_row", "memory")
+    return Race(dict(contenders), workloads.split(), dict(zip(measures, targets, strict=True)))
+
+
 def prepared(contender: str, X: Any) -> Any:
     """Peers need text cast to category. That is done outside their timings."""
     if contender == "weald" or not isinstance(X, pd.DataFrame):
@@ -117,5 +127,12 @@ RACES = {
         },
         ["dense-100k", "flights", "diamonds", "fashion", "cancer", "reviews"],
         {"fit": 4, "predict": 3, "one_row": 10, "memory": 3},
+    ),
+    "tree": by_default("DecisionTree", "sklearn.tree", "dense-100k flights diamonds", 8, 2, 10, 1),
+    "adaboost": by_default(
+        "AdaBoost", "sklearn.ensemble", "dense-100k flights diamonds cancer", 30, 10, 100, 1
+    ),
+    "classic-boosting": by_default(
+        "GradientBoosting", "sklearn.ensemble", "flights diamonds cancer", 30, 3, 10, 1
     ),
 }

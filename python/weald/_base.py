@@ -1,26 +1,52 @@
 """What every estimator shares: reading input, holding the fitted model and predicting."""
 
 import warnings
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from . import _core, _params
-from ._input import Layout, Training, class_weights, read_labels, read_values, read_weights
-from ._input.column import Array
+from ._input import Array, Layout, Table, Training, targets
 from ._threads import thread_count
+
+T = TypeVar("T")
+
+#: Staged predictions fetch about this many values from the engine at a time.
+_STAGED_VALUES = 1 << 22
+
+
+class Data(NamedTuple):
+    layout: Layout
+    training: Training
+    #: For each output; empty in regression.
+    classes: list[Array]
+
+
+def warn_of_unseen(messages: list[str]) -> None:
+    if messages:
+        warnings.warn(" ".join(messages), UserWarning, stacklevel=4)
+
+
+def normalized(importances: Array) -> Array:
+    total = importances.sum()
+    return importances / total if total > 0 else importances
 
 
 class Estimator(BaseEstimator):
     """A fit changes the estimator only in its last step, so one that fails changes nothing."""
 
     _rules: ClassVar[_params.Rules]
+    _multi_output: ClassVar = False
+    _warns_of_column: ClassVar = True
+    #: Whether "balanced" evens out the classes' sample weights, rather than their rows.
+    _balances_weights: ClassVar = False
     _model: _core.Model
     _layout: Layout
-    categorical_features: Any
-    n_jobs: int | None
+    _classes: list[Array]
+    _cache: dict[str, Any]
 
     def _store(self, parameters: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes."""
@@ -28,50 +54,102 @@ class Estimator(BaseEstimator):
             {k: v for k, v in parameters.items() if k not in ("self", "__class__")}
         )
 
-    def _read_training(
-        self, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[Layout, Training, list[Array]]:
-        """Check the parameters and the data. The list holds each output's classes."""
-        _params.check(self, self._rules)
-        layout, table = Layout.learn(X)
-        rows, declared = table.shape[0], self.categorical_features
-        classes: list[Array] = []
-        if is_classifier(self):
-            y, classes = read_labels(y, rows, multi_output=False)
+    def _check_params(self) -> None:
+        _params.check(type(self).__name__, self.__dict__, self._rules)
+
+    def _continues(self) -> bool:
+        return bool(getattr(self, "warm_start", False)) and "_model" in self.__dict__
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, *, also_categorical: Any = None) -> Data:
+        """Check the parameters and the training data."""
+        self._check_params()
+        if self._continues():
+            data = self._read_like(self._layout, self._classes, X, y, sample_weight)
         else:
-            y = read_values(y, rows, multi_output=False)
-        weights = read_weights(sample_weight, rows)
-        if getattr(self, "class_weight", None) is not None:
-            by_class = class_weights(
-                self.class_weight, y[:, 0], classes[0], self._class_sizes(weights)
-            )
-            weights = by_class if weights is None else weights * by_class
-        declared = () if declared is None or isinstance(declared, str) else declared
-        categorical = layout.positions(declared, "categorical_features")
-        return (
-            layout,
-            Training(table, y, [len(each) for each in classes], weights, categorical),
-            classes,
+            layout, table = Layout.learn(X)
+            declared = (self.categorical_features, also_categorical)
+            listed = (each for each in declared if not isinstance(each, str | None))
+            categorical = [
+                i for each in listed for i in layout.positions(each, "categorical_features")
+            ]
+            data = self._read_targets(layout, table, None, y, sample_weight, categorical)
+        class_weight, training = self._class_weight(), data.training
+        if class_weight is None:
+            return data
+        weights = training.weights
+        sizes = weights if weights is None or self._balances_weights else weights > 0
+        by_class = targets.weigh_rows(class_weight, training.y, data.classes, sizes)
+        weights = by_class if weights is None else weights * by_class
+        return data._replace(training=training._replace(weights=weights))
+
+    def _class_weight(self) -> Any:
+        return getattr(self, "class_weight", None)
+
+    def _read_like(
+        self, layout: Layout, classes: list[Array], X: Any, y: Any, sample_weight: Any
+    ) -> Data:
+        """Read further rows by the columns and classes of earlier ones."""
+        table = layout.read(X, type(self).__name__)
+        return self._read_targets(layout, table, classes, y, sample_weight, [])
+
+    def _read_targets(
+        self,
+        layout: Layout,
+        table: Table,
+        known: list[Array] | None,
+        y: Any,
+        sample_weight: Any,
+        categorical: list[int],
+    ) -> Data:
+        rows = table.shape[0]
+        y = targets.read_columns(y, rows, self._multi_output, self._warns_of_column)
+        if isinstance(self, ClassifierMixin):
+            y, classes = targets.read_labels(y, known)
+        else:
+            y, classes = targets.finite_numbers(y, "y"), []
+        weights = targets.read_weights(sample_weight, rows)
+        return Data(
+            layout, Training(table, y, list(map(len, classes)), weights, categorical), classes
         )
 
-    def _class_sizes(self, weights: Array | None) -> Array | None:
-        """What each row adds to its class's size when classes are balanced."""
-        return weights
-
-    def _adopt(self, model: _core.Model, layout: Layout, **fitted: Any) -> None:
+    def _adopt(
+        self, model: _core.Model, layout: Layout, classes: list[Array], **fitted: Any
+    ) -> None:
         """Replace all that an earlier fit left."""
+        categorical, is_categorical = model.categorical(), np.zeros(layout.n_features, bool)
+        is_categorical[[feature for feature, _ in categorical]] = True
         fitted |= {
             "_model": model,
             "_layout": layout,
+            "_classes": classes,
             "n_features_in_": layout.n_features,
-            "feature_types_": layout.feature_types(model.categorical()),
+            "feature_types_": layout.feature_types(categorical),
+            "is_categorical_": is_categorical if categorical else None,
         }
         if layout.names is not None:
             fitted["feature_names_in_"] = np.array(layout.names, dtype=object)
-        stale = [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]
-        for name in stale:
-            delattr(self, name)
-        self.__dict__.update(fitted)
+        if classes:
+            counts = np.array(list(map(len, classes)))
+            fitted["classes_"] = classes[0] if len(classes) == 1 else classes
+            fitted["n_classes_"] = len(classes[0]) if len(classes) == 1 else counts
+        self._replace_fit(fitted)
+
+    def _replace_fit(self, fitted: dict[str, Any]) -> None:
+        for name in list(self.__dict__):
+            if name in ("_model", "_delegate") or (name.endswith("_") and not name.startswith("_")):
+                del self.__dict__[name]
+        self.__dict__.update(fitted, _cache={})
+
+    def _on_demand(self, name: str, make: Callable[[], T]) -> T:
+        """Something made from the model when first asked for, and not pickled."""
+        self._check_fitted()
+        if name not in self._cache:
+            self._cache[name] = make()
+        made: T = self._cache[name]
+        return made
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | ({"_cache": {}} if "_cache" in self.__dict__ else {})
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -79,20 +157,46 @@ class Estimator(BaseEstimator):
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
 
-    def _predict(self, X: Any, raw: bool = False) -> Array:
+    def _threads(self) -> int:
+        return thread_count(self.n_jobs)
+
+    def _table(self, X: Any) -> Table:
         self._check_fitted()
-        table = self._layout.read(X, type(self).__name__)
-        threads = 1 if table.shape[0] == 1 else thread_count(self.n_jobs)
-        predicted, unseen = self._model.predict(table, raw, threads)
-        if unseen:
-            warnings.warn(" ".join(unseen), UserWarning, stacklevel=3)
+        return self._layout.read(X, type(self).__name__)
+
+    def _predict(self, X: Any, method: str = "predict") -> Array:
+        """Call a method of the model that gives values for each row."""
+        table = self._table(X)
+        threads = 1 if table.shape[0] == 1 else self._threads()
+        predicted: Array
+        predicted, unseen = getattr(self._model, method)(table, threads)
+        warn_of_unseen(unseen)
         return predicted
 
+    def _leaves(self, X: Any) -> Array:
+        return self._predict(X, "leaves").astype(np.intp)
+
+    def _stages(self, X: Any, trees_per_stage: int, width: int) -> Iterator[Array]:
+        """What each stage adds to each row's `width` raw outputs."""
+        table, model = self._table(X), self._model
+        step = trees_per_stage * max(1, _STAGED_VALUES // (table.shape[0] * width))
+        for start in range(0, model.n_trees, step):
+            added, unseen = model.contributions(
+                table, self._threads(), start, min(start + step, model.n_trees)
+            )
+            warn_of_unseen(unseen if start == 0 else [])
+            yield from added.reshape(len(added), -1, width).transpose(1, 0, 2)
+
+    def _importances(self, tree_weights: list[float] | None = None) -> Array:
+        self._check_fitted()
+        return normalized(self._model.importances(tree_weights, self._threads()))
+
     def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in vars(self)
+        return "_model" in self.__dict__ or "_delegate" in self.__dict__
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._multi_output
         return tags

@@ -1,11 +1,26 @@
-from typing import Any, Self, final
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ._input import Table, Training
 
-__all__ = ["VERSION", "Model", "available_cores", "fit_boosting", "fit_forest"]
+__all__ = [
+    "VERSION",
+    "Model",
+    "available_cores",
+    "fit_adaboost",
+    "fit_boosting",
+    "fit_forest",
+    "forest_features",
+    "forest_samples",
+]
+
+_Floats: TypeAlias = NDArray[np.float64]
+_Predicted: TypeAlias = tuple[_Floats, list[str]]
+_Progress: TypeAlias = Callable[[int, float], None] | None
+_Settings: TypeAlias = dict[str, Any]
 
 VERSION: str
 
@@ -14,16 +29,41 @@ class Model:
     def __new__(cls, data: bytes) -> Self: ...
     @property
     def n_trees(self) -> int: ...
+    @property
+    def baseline(self) -> list[float]: ...
     def categorical(self) -> list[tuple[int, bool]]: ...
     def levels(self, feature: int) -> list[tuple[int | float | str, int]]: ...
-    def predict(
-        self, table: Table, raw: bool, threads: int
-    ) -> tuple[NDArray[np.float64], list[str]]: ...
+    def predict(self, table: Table, threads: int) -> _Predicted: ...
+    def predict_raw(self, table: Table, threads: int) -> _Predicted: ...
+    def leaves(self, table: Table, threads: int) -> _Predicted: ...
+    def contributions(self, table: Table, threads: int, start: int, stop: int) -> _Predicted: ...
+    def respond(self, raw: _Floats) -> _Floats: ...
+    def member(self, index: int, features: list[int] | None) -> Model: ...
+    def importances(self, weights: list[float] | None, threads: int) -> _Floats: ...
+    def nodes(self) -> dict[str, Any]: ...
+    def pruning_path(self) -> tuple[list[float], list[float]]: ...
+    def pruned_on(self, training: Training, threads: int) -> tuple[Model, list[str]]: ...
 
 def available_cores() -> int: ...
-def fit_forest(
-    training: Training, settings: dict[str, Any], threads: int
-) -> tuple[Model, NDArray[np.float64] | None]: ...
-def fit_boosting(
-    training: Training, settings: dict[str, Any], threads: int
+def fit_adaboost(
+    training: Training, settings: _Settings, threads: int, progress: _Progress
 ) -> tuple[Model, list[float], list[float]]: ...
+def fit_boosting(
+    training: Training,
+    validation: Training | None,
+    settings: _Settings,
+    threads: int,
+    progress: _Progress,
+) -> tuple[Model, tuple[list[float], list[float], list[float]], list[str]]: ...
+def fit_forest(
+    training: Training,
+    settings: _Settings,
+    earlier: Model | None,
+    out_of_bag: bool,
+    threads: int,
+    progress: _Progress,
+) -> tuple[Model, _Floats | None, list[str]]: ...
+def forest_features(settings: _Settings, count: int) -> list[list[int] | None]: ...
+def forest_samples(
+    settings: _Settings, rows: int, weights: _Floats | None
+) -> list[NDArray[np.int32]]: ...

@@ -51,11 +51,20 @@ def instance(kind: type, description: str) -> Allowed:
     return Allowed(description, lambda value: isinstance(value, kind))
 
 
+def with_methods(*names: str) -> Allowed:
+    return Allowed(
+        f"an object implementing {' and '.join(map(repr, names))}",
+        lambda value: all(callable(getattr(value, name, None)) for name in names),
+    )
+
+
 NONE = Allowed("None", lambda value: value is None)
 BOOL = Allowed("a bool", lambda value: isinstance(value, bool | np.bool_))
 CALLABLE = Allowed("a callable", callable)
 ARRAY = Allowed("an array-like", lambda v: hasattr(v, "__len__") and not isinstance(v, str | dict))
 DICT = instance(dict, "a dict")
+LIST = instance(list, "a list")
+VERBOSE = [integer(0), BOOL]
 COMMON: Rules = {
     "categorical_features": [ARRAY, one_of("from_dtype"), NONE],
     "n_jobs": [Allowed("an int other than 0", lambda v: isinstance(v, Integral) and v != 0), NONE],
@@ -63,15 +72,13 @@ COMMON: Rules = {
 }
 
 
-def check(estimator: Any, rules: Rules) -> None:
+def check(owner: str, values: Mapping[str, Any], rules: Rules) -> None:
     for name, choices in rules.items():
-        value = getattr(estimator, name)
-        if not any(choice.admits(value) for choice in choices):
+        if not any(choice.admits(values[name]) for choice in choices):
             *others, last = (choice.description for choice in choices)
             expected = f"{', '.join(others)} or {last}" if others else last
             raise ParameterError(
-                f"The {name!r} parameter of {type(estimator).__name__} must be {expected}. "
-                f"Got {value!r} instead."
+                f"The {name!r} parameter of {owner} must be {expected}. Got {values[name]!r} instead."
             )
 
 

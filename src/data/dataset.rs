@@ -3,6 +3,8 @@
 //! Invariants: rows of weight 0 are gone. Weights and numeric targets are rescaled by powers
 //! of two, which is exact, so that no learner depends on their units.
 
+use std::sync::Arc;
+
 use super::{Features, Rows, Schema, Table};
 use crate::error::ensure;
 use crate::kernel::math::scale_under;
@@ -46,6 +48,14 @@ impl Target {
         match self {
             Self::Values(outputs) => outputs.len(),
             Self::Classes(outputs) => outputs.iter().map(|output| output.classes).sum(),
+        }
+    }
+
+    /// The number of classes of each output; none for values.
+    pub fn class_counts(&self) -> Vec<usize> {
+        match self {
+            Self::Values(_) => Vec::new(),
+            Self::Classes(outputs) => outputs.iter().map(|output| output.classes).collect(),
         }
     }
 
@@ -99,7 +109,7 @@ pub(crate) fn select<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
 }
 
 pub struct Dataset<'a> {
-    pub(crate) schema: Schema,
+    pub(crate) schema: Arc<Schema>,
     pub(crate) features: Features<'a>,
     /// The table's rows of positive weight, unless that is all of them.
     present: Option<Vec<u32>>,
@@ -119,7 +129,9 @@ impl<'a> Dataset<'a> {
         categorical: &[usize],
         exec: &Exec,
     ) -> Result<Self> {
-        Self::build(table, target, weights, exec, |rows| Schema::infer(table, rows, categorical, exec))
+        Self::build(table, target, weights, exec, |rows| {
+            Schema::infer(table, rows, categorical, exec).map(Arc::new)
+        })
     }
 
     /// Reads `table` by the schema of an earlier fit.
@@ -127,7 +139,7 @@ impl<'a> Dataset<'a> {
         table: &'a Table<'a>,
         target: Target,
         weights: Option<Vec<f64>>,
-        schema: &Schema,
+        schema: &Arc<Schema>,
         exec: &Exec,
     ) -> Result<Self> {
         Self::build(table, target, weights, exec, |_| Ok(schema.clone()))
@@ -138,7 +150,7 @@ impl<'a> Dataset<'a> {
         mut target: Target,
         mut weights: Option<Vec<f64>>,
         exec: &Exec,
-        schema: impl FnOnce(&Rows) -> Result<Schema>,
+        schema: impl FnOnce(&Rows) -> Result<Arc<Schema>>,
     ) -> Result<Self> {
         let (rows, columns) = (table.rows(), table.columns());
         ensure!(
@@ -176,7 +188,7 @@ impl<'a> Dataset<'a> {
         self.present.as_deref().map_or(Rows::Range(0..self.features.rows()), Rows::List)
     }
 
-    pub fn schema(&self) -> &Schema {
+    pub fn schema(&self) -> &Arc<Schema> {
         &self.schema
     }
 

@@ -151,6 +151,15 @@ impl Schema {
         self.categorical.iter().map(|(feature, levels)| (*feature, levels))
     }
 
+    /// The schema of a table of just these features, in this order.
+    pub(crate) fn select(&self, features: &[usize]) -> Self {
+        let categorical = features
+            .iter()
+            .enumerate()
+            .filter_map(|(place, &feature)| Some((place, self.levels(feature)?.clone())));
+        Self { features: features.len(), categorical: categorical.collect() }
+    }
+
     /// The number of codes of a feature that splits by subsets of levels.
     pub(crate) fn unordered_codes(&self, feature: usize) -> Option<usize> {
         self.levels(feature).filter(|levels| !levels.is_ordered()).map(Levels::codes)

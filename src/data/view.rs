@@ -107,6 +107,10 @@ impl Rows<'_> {
         (0..self.len()).map(|place| self.get(place))
     }
 
+    pub fn to_vec(&self) -> Vec<u32> {
+        self.iter().map(|row| row as u32).collect()
+    }
+
     pub fn slice(&self, places: Range<usize>) -> Self {
         match self {
             Self::Range(range) => Self::Range(range.start + places.start..range.start + places.end),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::evidence::Evidence;
+use super::evidence::{Belief, Evidence};
 use crate::kernel::Simd;
 use crate::kernel::cells::{COUNT, Prefixes, SUMS, WEIGHT};
 use crate::kernel::scan::Best;
@@ -43,18 +43,20 @@ impl LevelSums<'_> {
 
 pub struct Subset {
     pub score: f64,
+    /// The factor by which its gain was discounted.
+    pub belief: f64,
     /// The levels on each side, by their place among the cells.
     pub sides: [Vec<u32>; 2],
     /// The left side's totals, by lane.
     pub left: Vec<f64>,
 }
 
-pub enum Outcome {
-    /// The node has one level.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Look {
     Constant,
-    /// Its levels differ no more than chance would have them.
+    /// Its levels differ by no more than chance, so it does not count as drawn.
     Chance,
-    Searched(Option<Subset>),
+    Varies,
 }
 
 #[derive(Default)]
@@ -74,7 +76,7 @@ impl Subsets {
         levels: &LevelSums,
         (floor, to_beat): (f64, f64),
         scan: impl Fn(S, &Prefixes, usize) -> Option<Best>,
-    ) -> Outcome {
+    ) -> (Look, Option<Subset>) {
         let Self { order, spreads, sorted } = self;
         order.clear();
         order.extend(
@@ -83,7 +85,7 @@ impl Subsets {
                 .map(|level| (0.0, level as u32)),
         );
         if order.len() < 2 {
-            return Outcome::Constant;
+            return (Look::Constant, None);
         }
         let spread = |lane| {
             order
@@ -95,16 +97,18 @@ impl Subsets {
         };
         spreads.clear();
         spreads.extend((SUMS..levels.total.len()).map(|lane| (spread(lane), lane)));
-        let mut belief = 1.0;
+        let (mut belief, mut look) = (1.0, Look::Varies);
         if levels.evidence.is_tested() {
             let codes = order
                 .iter()
                 .map(|&(_, level)| levels.codes.map_or(level, |codes| codes[level as usize]) as usize);
             let spread =
                 spreads.iter().map(|spread| spread.0).sum::<f64>() * levels.total[WEIGHT] / levels.squares;
-            match levels.evidence.belief(codes, levels.total[COUNT], levels.sampled, spread) {
-                Some(factor) => belief = factor,
-                None => return Outcome::Chance,
+            let Belief { factor, is_chance } =
+                levels.evidence.belief(codes, levels.total[COUNT], levels.sampled, spread);
+            (belief, look) = (factor, if is_chance { Look::Chance } else { Look::Varies });
+            if factor == 0.0 {
+                return (look, None);
             }
         }
         spreads.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -128,10 +132,15 @@ impl Subsets {
             if score > best.as_ref().map_or(to_beat, |best| best.score) {
                 let side = |levels: &[(f64, u32)]| levels.iter().map(|level| level.1).collect();
                 let left = (0..levels.total.len()).map(|lane| sorted.lane(lane)[cut]).collect();
-                best = Some(Subset { score, sides: [side(&order[..=cut]), side(&order[cut + 1..])], left });
+                best = Some(Subset {
+                    score,
+                    belief,
+                    sides: [side(&order[..=cut]), side(&order[cut + 1..])],
+                    left,
+                });
             }
         }
-        Outcome::Searched(best)
+        (look, best)
     }
 }
 

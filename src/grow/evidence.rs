@@ -23,6 +23,14 @@ pub struct Evidence {
     rows: Vec<u32>,
 }
 
+#[derive(Clone, Copy)]
+pub struct Belief {
+    /// For the split's gain. At 0 the split is not made.
+    pub factor: f64,
+    /// Whether nothing speaks for the column, so that it should not crowd out another.
+    pub is_chance: bool,
+}
+
 impl Evidence {
     /// `levels` counts pooled levels one by one. `codes` has `rows` codes under `count`.
     pub fn new(levels: usize, codes: &Codes, count: usize, rows: usize) -> Self {
@@ -50,8 +58,8 @@ impl Evidence {
         }
     }
 
-    /// The factor for the gain of a node that has `rows` rows with these `codes`, or None if
-    /// it should not be split by them. `spread` is in units of one row's noise, and the tree
+    /// How to take a node that has `rows` rows with these `codes`.
+    /// `spread` is in units of one row's noise, and the tree
     /// was given `sampled` of the training rows.
     pub fn belief(
         &self,
@@ -59,7 +67,7 @@ impl Evidence {
         rows: f64,
         sampled: f64,
         spread: f64,
-    ) -> Option<f64> {
+    ) -> Belief {
         let (levels, freedom) = (codes.len() as f64, codes.len() as f64 - 1.0);
         // Trust was earned on whole levels, so it counts only as far as the node holds them whole.
         let whole = (rows / (sampled * codes.map(|code| f64::from(self.rows[code])).sum::<f64>())).min(1.0);
@@ -68,7 +76,7 @@ impl Evidence {
             - self.trust * NUMERIC_LUCK;
         let belief = if by_chance <= 0.0 { 1.0 } else { 1.0 - by_chance / spread };
         let least = if rows * whole >= HARMLESS_ROWS * levels { 1.0 } else { self.trust } / levels;
-        Some(belief.max(least)).filter(|&belief| belief > 0.0)
+        Belief { factor: belief.max(least), is_chance: belief.max(self.trust) <= 0.0 }
     }
 }
 

@@ -67,6 +67,32 @@ pub fn scatter<S: Simd>(simd: S, places: &[u32], rows: &[Cell], cells: &mut [Cel
     }
 }
 
+/// How many interleaved copies of the cells [`scatter_by_column`] fills.
+pub const COPIES: usize = 4;
+
+/// Adds each row's statistics to the cell that its rank in `column` names. With `COPIED`, rows
+/// take turns among [`COPIES`] cells for each rank, so that equal ranks do not wait in line.
+#[inline(always)]
+pub fn scatter_by_column<S: Simd, T: Copy + Into<usize>, const COPIED: bool>(
+    simd: S,
+    column: &[T],
+    rows: &[u32],
+    stats: &[Cell],
+    cells: &mut [Cell],
+) {
+    let mut add = |row: u32, stat: &Cell, copy: usize| {
+        let rank: usize = column[row as usize].into();
+        cells[if COPIED { COPIES * rank + copy } else { rank }].add(i64x2::simd_from(simd, stat.0));
+    };
+    let ((fours, rest), (stat_fours, stat_rest)) = (rows.as_chunks::<COPIES>(), stats.as_chunks::<COPIES>());
+    for (rows, stats) in fours.iter().zip(stat_fours) {
+        for copy in 0..COPIES {
+            add(rows[copy], &stats[copy], copy);
+        }
+    }
+    rest.iter().zip(stat_rest).for_each(|(&row, stat)| add(row, stat, 0));
+}
+
 pub const COUNT: usize = 0;
 pub const WEIGHT: usize = 1;
 /// The first lane of sums: one for a gradient or a target, more for classes or outputs.

@@ -156,6 +156,54 @@ impl Keys {
         }
     }
 
+    /// Places each key in the cell numbered by how many distinct keys are smaller, and returns
+    /// how many there are without `missing`. `words` is clear before and after.
+    #[inline(always)]
+    pub fn place_distinct(
+        &self,
+        (low, high): (u32, u32),
+        words: &mut Vec<(u64, u32)>,
+        places: &mut [u32],
+    ) -> usize {
+        // A missing key is brought down to just above the highest.
+        let offsets = || self.as_slice().iter().map(|&key| (key.min(high + 1) - low) as usize);
+        let count = (high + 1 - low) as usize / 64 + 1;
+        if count > 8 * self.len {
+            let mut sorted: Vec<usize> = offsets().collect();
+            sorted.sort_unstable();
+            sorted.dedup();
+            places
+                .iter_mut()
+                .zip(offsets())
+                .for_each(|(place, offset)| *place = sorted.partition_point(|&other| other < offset) as u32);
+            return sorted.partition_point(|&offset| offset <= (high - low) as usize);
+        }
+        words.resize(words.len().max(count), (0, 0));
+        let (words, mut before) = (&mut words[..count], 0);
+        offsets().for_each(|offset| words[offset / 64].0 |= 1 << (offset % 64));
+        for (bits, smaller) in words.iter_mut() {
+            (*smaller, before) = (before, before + bits.count_ones());
+        }
+        let place_of = |offset: usize| {
+            words[offset / 64].1 + (words[offset / 64].0 & ((1 << (offset % 64)) - 1)).count_ones()
+        };
+        for (place, offset) in places.iter_mut().zip(offsets()) {
+            *place = place_of(offset);
+        }
+        let distinct = place_of((high - low) as usize) as usize + 1;
+        words.fill((0, 0));
+        distinct
+    }
+
+    /// Places the keys up to `cut` in cell 0, `missing` in cell 2 and the others in cell 1.
+    #[inline(always)]
+    pub fn place_beside(&self, cut: u32, missing: u32, places: &mut [u32]) {
+        places
+            .iter_mut()
+            .zip(self.as_slice())
+            .for_each(|(place, &key)| *place = u32::from(key > cut) + u32::from(key == missing));
+    }
+
     /// Sends right the keys above `cut` and at most `last`. Returns the highest key up to
     /// `cut` and the lowest above it.
     #[inline(always)]

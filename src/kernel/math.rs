@@ -93,3 +93,26 @@ pub fn fold<T: Copy>(values: &[T], f: impl Fn(T) -> f64, join: impl Fn(f64, f64)
 pub fn sum(values: &[f64]) -> f64 {
     fold(values, |value| value, |a, b| a + b)
 }
+
+/// `x ln x`, which is 0 at 0.
+#[inline(always)]
+pub fn x_ln_x(x: f64) -> f64 {
+    x * ln(larger(x, f64::MIN_POSITIVE))
+}
+
+/// Sums `f` of each pair in eight fixed lanes, as far as `firsts` goes.
+#[inline(always)]
+pub fn sum_pairs<A: Copy, B: Copy>(firsts: &[A], seconds: &[B], f: impl Fn(A, B) -> f64) -> f64 {
+    let ((eights, rest), (other_eights, other_rest)) =
+        (firsts.as_chunks::<8>(), seconds[..firsts.len()].as_chunks::<8>());
+    let mut lanes = [0.0; 8];
+    for (firsts, seconds) in eights.iter().zip(other_eights) {
+        for lane in 0..8 {
+            lanes[lane] += f(firsts[lane], seconds[lane]);
+        }
+    }
+    let [a, b, c, d, e, g, h, i] = lanes;
+    rest.iter()
+        .zip(other_rest)
+        .fold(((a + e) + (b + g)) + ((c + h) + (d + i)), |sum, (&first, &second)| sum + f(first, second))
+}

@@ -19,6 +19,7 @@ pub mod partition;
 pub mod quantize;
 pub mod rank;
 pub mod scan;
+pub mod scores;
 #[cfg(test)]
 mod tests;
 pub mod walk;

@@ -25,8 +25,8 @@ impl<S: Simd> Candidates<'_, S> {
     }
 }
 
-/// Scores cuts; higher is better, and a negative score or NaN rules a cut out.
-pub trait Criterion: Copy {
+/// Scores cuts; higher is better, and NaN rules a cut out.
+pub trait Score: Copy {
     fn score<S: Simd>(&self, cuts: &Candidates<S>) -> f64x4<S>;
 }
 
@@ -43,11 +43,12 @@ pub struct Best {
     pub cut: usize,
 }
 
-/// The first of the best cuts, if any is allowed and scores above `to_beat`.
+/// The first of the best cuts, if any is allowed and scores above `to_beat`. If the cuts are
+/// `SHUFFLED`, and at most 64, first means with the fewest rows on its left.
 #[inline(always)]
-pub fn scan<S: Simd>(
+pub fn scan<S: Simd, const SHUFFLED: bool>(
     simd: S,
-    criterion: impl Criterion,
+    criterion: impl Score,
     prefixes: &Prefixes,
     cuts: Range<usize>,
     total: &[f64],
@@ -70,9 +71,15 @@ pub fn scan<S: Simd>(
             & count.simd_le(most_count)
             & left_weight.min(right_weight).simd_ge(least.weight)
             & place.simd_lt(cuts.len() as f64);
-        let better = allowed & score.simd_gt(top);
+        let order = if SHUFFLED { count * 64.0 + place } else { place };
+        let ahead = if SHUFFLED {
+            score.simd_gt(top) | (score.simd_eq(top) & order.simd_lt(top_place))
+        } else {
+            score.simd_gt(top)
+        };
+        let better = allowed & ahead;
         top = better.select(score, top);
-        top_place = better.select(place, top_place);
+        top_place = better.select(order, top_place);
         place += 4.0;
     }
     let score = top.reduce_max();
@@ -80,42 +87,8 @@ pub fn scan<S: Simd>(
         return None;
     }
     let first = top.simd_eq(score).select(top_place, f64x4::splat(simd, f64::MAX)).reduce_min();
-    Some(Best { score, cut: cuts.start + first as u32 as usize })
+    Some(Best { score, cut: cuts.start + first as u32 as usize % if SHUFFLED { 64 } else { usize::MAX } })
 }
 
 /// Below every allowed score, zero included.
 pub const NO_SCORE: f64 = -f64::MIN_POSITIVE;
-
-/// The fall in squared error over all lanes of sums, times the node's weight. On class
-/// weights this is the Gini criterion.
-#[derive(Clone, Copy)]
-pub struct Variance;
-
-impl Criterion for Variance {
-    #[inline(always)]
-    fn score<S: Simd>(&self, cuts: &Candidates<S>) -> f64x4<S> {
-        let weight = cuts.total[WEIGHT];
-        let gap = cuts.left_sum * weight - cuts.left_weight * cuts.total[SUMS];
-        let mut squares = gap * gap;
-        for lane in SUMS + 1..cuts.total.len() {
-            let gap = cuts.left(lane) * weight - cuts.left_weight * cuts.total[lane];
-            squares += gap * gap;
-        }
-        squares / (cuts.left_weight * cuts.right_weight)
-    }
-}
-
-/// The sum of G² / (H + λ) over both sides, for gradient sums G and hessian sums H.
-#[derive(Clone, Copy)]
-pub struct Newton {
-    pub l2: f64,
-}
-
-impl Criterion for Newton {
-    #[inline(always)]
-    fn score<S: Simd>(&self, cuts: &Candidates<S>) -> f64x4<S> {
-        let (left, right) = (cuts.left_sum, cuts.left_sum - cuts.total[SUMS]);
-        let (left_weight, right_weight) = (cuts.left_weight + self.l2, cuts.right_weight + self.l2);
-        (left * left * right_weight + right * right * left_weight) / (left_weight * right_weight)
-    }
-}

@@ -6,7 +6,8 @@ use super::keys::Keys;
 use super::partition::{SLACK, Sides, partition};
 use super::quantize::{Extent, Pair, Quantizer};
 use super::rank::Ladder;
-use super::scan::{Least, NO_SCORE, Variance, scan};
+use super::scan::{Least, NO_SCORE, scan};
+use super::scores::Variance;
 use super::{math, on_each_instruction_set, pairwise};
 use crate::dispatch;
 use crate::rng::{Purpose, Rng};
@@ -108,7 +109,7 @@ fn the_scan_finds_the_first_best_cut() {
         let best = dispatch!(simd => {
             scatter(simd, &places, &rows, &mut cells);
             prefixes.accumulate(simd, &mut cells, 14);
-            scan(simd, Variance, &prefixes, 1..35, &total, least, NO_SCORE)
+            scan::<_, false>(simd, Variance, &prefixes, 1..35, &total, least, NO_SCORE)
         });
         let mut naive = None::<(f64, usize)>;
         for cut in 1..35 {

@@ -36,6 +36,12 @@ pub enum Child {
     Leaf(usize),
 }
 
+impl Child {
+    pub fn split(self) -> Option<usize> {
+        if let Self::Split(split) = self { Some(split) } else { None }
+    }
+}
+
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[repr(C, packed(4))]
 struct Split {
@@ -140,6 +146,11 @@ impl Splits {
 
     pub fn root(&self) -> Child {
         if self.is_empty() { Child::Leaf(0) } else { Child::Split(0) }
+    }
+
+    /// The root, then each split's children in turn.
+    pub fn nodes(&self) -> impl Iterator<Item = Child> {
+        [self.root()].into_iter().chain((0..self.len()).flat_map(|split| self.children(split)))
     }
 
     /// Adds a split whose children are both leaf 0, and returns its index.

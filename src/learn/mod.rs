@@ -1,5 +1,6 @@
 //! The learners. None of them imports another.
 
+pub mod adaboost;
 pub mod boosting;
 pub mod forest;
 #[cfg(test)]

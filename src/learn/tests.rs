@@ -4,7 +4,7 @@ use crate::data::{Dataset, Table, Target};
 use crate::kernel::on_each_instruction_set;
 use crate::model::{Child, Test};
 use crate::rng::{Purpose, Rng};
-use crate::{Boosting, Exec, Forest, Growth, Loss, Model, Size};
+use crate::{AdaBoost, Boosting, Exec, Forest, Growth, Histogram, Loss, Model, Size, Trees};
 
 const COLUMNS: usize = 4;
 
@@ -22,14 +22,21 @@ fn sample(rows: usize) -> (Vec<f64>, Target) {
     (rows.concat(), Target::classes(rows.iter().map(class).collect(), 3))
 }
 
-fn models(values: &[f64], target: &Target, categorical: &[usize], exec: &Exec) -> [Model; 3] {
+fn models(values: &[f64], target: &Target, categorical: &[usize], exec: &Exec) -> [Model; 5] {
     let table = Table::from_rows(values, COLUMNS).unwrap();
     let data = Dataset::new(&table, target.clone(), None, categorical, exec).unwrap();
+    let fine = Trees::Histogram(Histogram { max_bins: 1000, ..Histogram::default() });
+    let classic = Trees::Classic(AdaBoost::default().growth);
     let stumpy = Growth { size: Size { max_depth: Some(5), max_leaves: None }, ..Growth::default() };
     [
         Forest { trees: 3, ..Forest::default() }.fit(&data, exec).unwrap(),
+        AdaBoost { rounds: 7, ..AdaBoost::default() }.fit(&data, exec).unwrap().model,
+        Boosting { loss: Loss::Log, rounds: 3, subsample: 0.7, trees: classic, ..Boosting::default() }
+            .fit(&data, exec)
+            .unwrap()
+            .model,
         Forest { trees: 6, growth: stumpy, ..Forest::default() }.fit(&data, exec).unwrap(),
-        Boosting { loss: Loss::Log, rounds: 5, max_bins: 1000, ..Boosting::default() }
+        Boosting { loss: Loss::Log, rounds: 5, trees: fine, ..Boosting::default() }
             .fit(&data, exec)
             .unwrap()
             .model,

@@ -1,5 +1,7 @@
 //! Predicts by walking rows down the trees: for deep trees, sparse rows and small batches.
 
+use std::sync::Arc;
+
 use super::{Output, Splits, Tree};
 use crate::data::{Element, Features, Rows};
 use crate::exec::PerWorker;
@@ -32,7 +34,7 @@ struct Sums {
 }
 
 struct Job<'a> {
-    trees: &'a [Tree],
+    trees: &'a [Arc<Tree>],
     splits: Vec<&'a Splits>,
     outputs: usize,
     filter: Option<&'a Filter<'a>>,
@@ -40,7 +42,7 @@ struct Job<'a> {
 }
 
 pub(super) fn predict(
-    trees: &[Tree],
+    trees: &[Arc<Tree>],
     baseline: &[f64],
     features: &Features,
     filter: Option<&Filter>,
@@ -49,7 +51,7 @@ pub(super) fn predict(
 ) -> Result<()> {
     let job = Job {
         trees,
-        splits: trees.iter().map(Tree::splits).collect(),
+        splits: trees.iter().map(|tree| tree.splits()).collect(),
         outputs: baseline.len(),
         filter,
         exec,
@@ -83,7 +85,7 @@ pub(super) fn predict(
             } else {
                 job.add_dense(features, range, double, sums)?;
             }
-            (output.finish)(&mut sums.raw, out);
+            (output.finish)(&sums.raw, out);
             Ok(())
         })
     };

@@ -3,16 +3,20 @@
 use serde::{Deserialize, Serialize};
 
 use crate::dispatch;
-use crate::kernel::math::{exp, exp_fraction, larger};
+use crate::kernel::math::{exp, exp_fraction, larger, sum, sum_pairs};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Link {
     Identity,
     /// Divides by the number of trees.
     Mean,
-    /// Log-odds to the probabilities of two classes.
-    Logistic,
-    Softmax,
+    Exp,
+    /// The sum times this is the log-odds of two classes.
+    Logistic(f64),
+    /// The sums times this are each class's log-odds.
+    Softmax(f64),
+    /// Each tree has an output of its own, and one of these weights.
+    Median(Vec<f64>),
 }
 
 /// The probabilities of the negative and the positive class, each to full precision.
@@ -36,20 +40,52 @@ pub fn softmax(scores: &mut [f64], classes: usize) {
     }
 }
 
+/// The first value at which the running weight, in order of value, reaches half.
+#[inline(always)]
+fn weighted_median(values: &[f64], weights: &[f64], half: f64) -> f64 {
+    // Each pass weighs the values up to one pivot, and picks the next among those still open.
+    let (mut low, mut high, mut pivot) = (f64::NEG_INFINITY, f64::INFINITY, values[0]);
+    let mut start = 0;
+    loop {
+        let below = sum_pairs(values, weights, |value, weight| if value <= pivot { weight } else { 0.0 });
+        (low, high) = if below >= half { (low, pivot) } else { (pivot, high) };
+        match values[start..].iter().position(|&value| (low < value) & (value < high)) {
+            Some(open) => (pivot, start) = (values[start + open], start + open + 1),
+            None => return if high.is_finite() { high } else { low },
+        }
+    }
+}
+
 impl Link {
     /// How many values a row gets from `outputs` raw ones.
-    pub fn width(self, outputs: usize) -> usize {
-        if self == Self::Logistic { 2 } else { outputs }
+    pub fn width(&self, outputs: usize) -> usize {
+        match self {
+            Self::Logistic(_) => 2,
+            Self::Median(_) => 1,
+            _ => outputs,
+        }
     }
 
-    pub(crate) fn apply(self, raw: &mut [f64], outputs: usize, trees: usize, out: &mut [f64]) {
+    /// Links rows of `outputs` raw sums of `trees` trees.
+    pub(crate) fn apply(&self, raw: &[f64], outputs: usize, trees: usize, out: &mut [f64]) {
         dispatch!(_ => match self {
             Self::Identity => out.copy_from_slice(raw),
-            Self::Mean => out.iter_mut().zip(&*raw).for_each(|(out, sum)| *out = sum / trees as f64),
-            Self::Logistic => { for (out, &sum) in out.as_chunks_mut().0.iter_mut().zip(&*raw) { *out = logistic(sum); } }
-            Self::Softmax => {
-                softmax(raw, outputs);
-                out.copy_from_slice(raw);
+            Self::Mean => out.iter_mut().zip(raw).for_each(|(out, sum)| *out = sum / trees as f64),
+            Self::Exp => out.iter_mut().zip(raw).for_each(|(out, &sum)| *out = exp(sum)),
+            Self::Logistic(factor) => {
+                for (out, &sum) in out.as_chunks_mut().0.iter_mut().zip(raw) {
+                    *out = logistic(factor * sum);
+                }
+            }
+            Self::Softmax(factor) => {
+                out.iter_mut().zip(raw).for_each(|(out, sum)| *out = factor * sum);
+                softmax(out, outputs);
+            }
+            Self::Median(weights) => {
+                let half = 0.5 * sum(&weights[..outputs]);
+                for (out, values) in out.iter_mut().zip(raw.chunks_exact(outputs)) {
+                    *out = weighted_median(values, weights, half);
+                }
             }
         });
     }

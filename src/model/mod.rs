@@ -3,18 +3,25 @@
 //! Invariants: nothing here knows about training. Every path adds trees in their order, so a
 //! row gets the same bits alone, in any batch and at any thread count.
 
+mod criterion;
 mod deep;
+mod inspect;
 mod link;
+mod nodes;
 mod shallow;
 mod tree;
 
-use std::sync::OnceLock;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
 pub use crate::kernel::walk::{Child, Rule, Splits, Test};
+pub(crate) use criterion::likeliest;
+pub use criterion::{Criterion, Impurity};
 pub use link::Link;
 pub(crate) use link::{logistic, softmax};
+pub use nodes::Nodes;
 pub(crate) use tree::Leaves;
 pub use tree::{Support, Tree};
 
@@ -23,16 +30,20 @@ use crate::error::ensure;
 use crate::{Exec, Result};
 use shallow::Shallow;
 
-/// A sum of trees over a schema.
-#[derive(Serialize, Deserialize)]
+/// A sum of trees over a schema. Clones share their trees.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Model {
-    schema: Schema,
+    schema: Arc<Schema>,
     /// The trees take turns at the raw outputs: each adds to the next `width` of them.
-    trees: Vec<Tree>,
+    trees: Vec<Arc<Tree>>,
+    /// Each tree as it was fitted, where that is not what it adds: before it became a vote,
+    /// say. Otherwise empty.
+    members: Vec<Arc<Tree>>,
+    impurity: Impurity,
     baseline: Vec<f64>,
     link: Link,
     #[serde(skip)]
-    shallow: OnceLock<Option<Shallow>>,
+    shallow: Arc<OnceLock<Option<Shallow>>>,
 }
 
 /// `width` values for each row, end to end.
@@ -44,38 +55,69 @@ pub struct Prediction {
 }
 
 impl Model {
-    pub(crate) fn new(schema: Schema, trees: Vec<Tree>, baseline: Vec<f64>, link: Link) -> Self {
-        Self { schema, trees, baseline, link, shallow: OnceLock::new() }
+    /// A model with no trees yet.
+    pub(crate) fn new(schema: Arc<Schema>, impurity: Impurity, baseline: Vec<f64>, link: Link) -> Self {
+        Self {
+            schema,
+            trees: Vec::new(),
+            members: Vec::new(),
+            impurity,
+            baseline,
+            link,
+            shallow: Arc::default(),
+        }
+    }
+
+    pub(crate) fn push(&mut self, tree: impl Into<Arc<Tree>>, member: Option<Tree>) {
+        self.trees.push(tree.into());
+        self.members.extend(member.map(Arc::new));
+        self.shallow = Arc::default();
+    }
+
+    /// The model as it was with its first `trees` trees.
+    pub(crate) fn truncated(&self, trees: usize) -> Self {
+        let first = |all: &[Arc<Tree>]| all.iter().take(trees).cloned().collect();
+        Self {
+            trees: first(&self.trees),
+            members: first(&self.members),
+            shallow: Arc::default(),
+            ..self.clone()
+        }
     }
 
     /// Checks what prediction relies on, for a model that came from outside.
     pub(crate) fn check(&self) -> Result<()> {
         let outputs = self.baseline.len();
-        ensure!(outputs > 0 && (self.link != Link::Logistic || outputs == 1), "it has {outputs} outputs");
-        for tree in &self.trees {
+        let fits_link = match &self.link {
+            Link::Logistic(_) => outputs == 1,
+            Link::Median(weights) => outputs == weights.len(),
+            _ => true,
+        };
+        ensure!(outputs > 0 && fits_link, "it has {outputs} outputs");
+        ensure!([0, self.trees.len()].contains(&self.members.len()), "some of its trees are missing");
+        for tree in self.trees.iter().chain(&self.members) {
             tree.check()?;
-            ensure!(
-                tree.width() == self.trees[0].width() && outputs.is_multiple_of(tree.width()),
-                "its trees do not fit its outputs"
-            );
             ensure!(
                 tree.splits().features() <= self.schema.features(),
                 "a tree tests a feature that the schema lacks"
             );
         }
+        let fits =
+            |tree: &Arc<Tree>| tree.width() == self.trees[0].width() && outputs.is_multiple_of(tree.width());
+        ensure!(self.trees.iter().all(fits), "its trees do not fit its outputs");
         Ok(())
     }
 
-    pub fn schema(&self) -> &Schema {
+    pub fn schema(&self) -> &Arc<Schema> {
         &self.schema
     }
 
-    pub fn trees(&self) -> &[Tree] {
+    pub fn trees(&self) -> &[Arc<Tree>] {
         &self.trees
     }
 
-    pub fn link(&self) -> Link {
-        self.link
+    pub fn link(&self) -> &Link {
+        &self.link
     }
 
     /// The raw outputs before any tree is added.
@@ -85,46 +127,67 @@ impl Model {
 
     /// Predicted values, or the probability of each class.
     pub fn predict(&self, table: &Table, exec: &Exec) -> Result<Prediction> {
-        self.predict_with(self.link, table, exec)
+        self.predict_with(&self.link, table, exec)
     }
 
     /// The sums before the link: log-odds, for a boosted classifier.
     pub fn predict_raw(&self, table: &Table, exec: &Exec) -> Result<Prediction> {
-        self.predict_with(Link::Identity, table, exec)
+        self.predict_with(&Link::Identity, table, exec)
     }
 
-    fn predict_with(&self, link: Link, table: &Table, exec: &Exec) -> Result<Prediction> {
+    /// Applies the link to rows of `outputs` raw sums.
+    pub fn respond(&self, raw: &[f64], outputs: usize) -> Result<Vec<f64>> {
+        let expected = self.baseline.len();
+        let fits =
+            outputs == expected || (matches!(self.link, Link::Median(_)) && (1..expected).contains(&outputs));
+        ensure!(fits, "The model has {expected} raw outputs, but {outputs} were given.");
+        let mut out = vec![0.0; raw.len() / outputs * self.link.width(outputs)];
+        self.link.apply(raw, outputs, self.trees.len(), &mut out);
+        Ok(out)
+    }
+
+    /// What each of some trees adds to each row, side by side.
+    pub fn contributions(&self, table: &Table, trees: Range<usize>, exec: &Exec) -> Result<Prediction> {
+        ensure!(!trees.is_empty() && trees.end <= self.trees.len(), "The model has no trees {trees:?}.");
+        self.side_by_side(self.trees[trees].to_vec()).predict_raw(table, exec)
+    }
+
+    fn side_by_side(&self, trees: Vec<Arc<Tree>>) -> Self {
+        let baseline = vec![0.0; trees.iter().map(|tree| tree.width()).sum()];
+        Self { trees, ..Self::new(self.schema.clone(), Impurity::default(), baseline, Link::Identity) }
+    }
+
+    fn predict_with(&self, link: &Link, table: &Table, exec: &Exec) -> Result<Prediction> {
         let features = self.schema.bind(table, &Rows::Range(0..table.rows()), exec)?;
-        let width = link.width(self.baseline.len());
-        let mut values = vec![0.0; table.rows() * width];
-        let finish =
-            |raw: &mut [f64], out: &mut [f64]| link.apply(raw, self.baseline.len(), self.trees.len(), out);
-        let output = Output { values: &mut values, width, finish: &finish };
-        let by_block = features.sparse().is_none() && table.rows() >= shallow::WORTHWHILE_ROWS;
-        match by_block.then(|| self.shallow.get_or_init(|| Shallow::new(self)).as_ref()).flatten() {
-            Some(shallow) => shallow.predict(&self.baseline, &features, output, exec)?,
-            None => deep::predict(&self.trees, &self.baseline, &features, None, output, exec)?,
-        }
-        Ok(Prediction { values, width, unseen: features.unseen().to_vec() })
+        let values = self.sum(link, &features, None, exec)?;
+        Ok(Prediction { values, width: link.width(self.baseline.len()), unseen: features.unseen().to_vec() })
     }
 
-    /// For each row, the raw sums of only those trees for which `counts(tree, row)` holds.
-    pub(crate) fn sum_where(
+    /// Sums the trees for every row, or only those for which `filter(tree, row)` holds.
+    pub(crate) fn sum(
         &self,
+        link: &Link,
         features: &Features,
-        counts: &deep::Filter,
+        filter: Option<&deep::Filter>,
         exec: &Exec,
     ) -> Result<Vec<f64>> {
-        let width = self.baseline.len();
+        let width = link.width(self.baseline.len());
         let mut values = vec![0.0; features.rows() * width];
-        let output = Output { values: &mut values, width, finish: &|raw, out| out.copy_from_slice(raw) };
-        deep::predict(&self.trees, &self.baseline, features, Some(counts), output, exec)?;
+        let finish =
+            |raw: &[f64], out: &mut [f64]| link.apply(raw, self.baseline.len(), self.trees.len(), out);
+        let output = Output { values: &mut values, width, finish: &finish };
+        let by_block =
+            filter.is_none() && features.sparse().is_none() && features.rows() >= shallow::WORTHWHILE_ROWS;
+        match by_block.then(|| self.shallow.get_or_init(|| Shallow::new(self)).as_ref()).flatten() {
+            Some(shallow) => shallow.predict(&self.baseline, features, output, exec)?,
+            None => deep::predict(&self.trees, &self.baseline, features, filter, output, exec)?,
+        }
         Ok(values)
     }
 }
 
-/// Turns some rows' raw sums, which it may overwrite, into their part of the output.
-type Finish<'a> = dyn Fn(&mut [f64], &mut [f64]) + Sync + 'a;
+/// Turns some rows' raw sums into their part of the output.
+type Finish<'a> = dyn Fn(&[f64], &mut [f64]) + Sync + 'a;
 
 /// Where a predictor's results go, a block of rows at a time.
 struct Output<'a> {

@@ -71,7 +71,7 @@ impl Shallow {
             model.trees.iter().map(|tree| tree.splits().len()).max().filter(|&most| most < LEAVES)?;
         let mut cuts = BTreeMap::<usize, (Vec<f64>, usize)>::new();
         let mut highest_codes = BTreeMap::<usize, u32>::new();
-        for splits in model.trees.iter().map(Tree::splits) {
+        for splits in model.trees.iter().map(|tree| tree.splits()) {
             for Rule { feature, test, .. } in (0..splits.len()).map(|split| splits.rule(split)) {
                 match test {
                     Test::Threshold(cut) => cuts.entry(feature).or_default().0.push(cut + 0.0),

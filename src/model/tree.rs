@@ -3,12 +3,12 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Child, Splits};
+use super::{Child, Rule, Splits};
 use crate::Result;
 use crate::error::ensure;
 
 /// The training rows that reached a leaf. Figures for inner nodes are summed from these.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Support {
     pub rows: u32,
     pub weight: f64,
@@ -24,6 +24,12 @@ pub struct Tree {
     values: Vec<f64>,
     support_of: Vec<u32>,
     supports: Vec<Support>,
+    /// Each split's impurity and then its values, where the leaves do not determine them.
+    inner: Vec<f64>,
+    /// Each split's gain, in a tree that has no impurity.
+    pub(crate) gains: Vec<f64>,
+    /// Whether the splits were made best first, which decides how nodes are numbered.
+    pub(crate) grown_by_gain: bool,
 }
 
 impl Tree {
@@ -50,9 +56,45 @@ impl Tree {
         self.supports[self.support_of[record] as usize]
     }
 
+    pub fn records(&self) -> usize {
+        self.support_of.len()
+    }
+
+    pub(super) fn inner(&self, split: usize) -> Option<(f64, &[f64])> {
+        let figures = self.inner.chunks_exact(self.width + 1).nth(split)?;
+        Some((figures[0], &figures[1..]))
+    }
+
+    pub(crate) fn with_inner(self, inner: Vec<f64>) -> Self {
+        Self { inner, ..self }
+    }
+
+    /// The same tree with other values, of any one width, for its leaf records.
+    pub(crate) fn with_values(&self, values: Vec<f64>) -> Self {
+        let width = values.len() / self.records();
+        Self {
+            width,
+            values,
+            inner: if width == self.width { self.inner.clone() } else { Vec::new() },
+            ..self.clone()
+        }
+    }
+
+    /// The same tree over other feature numbers.
+    pub(super) fn with_features(&self, renumber: impl Fn(usize) -> usize) -> Self {
+        let mut splits = Splits::default();
+        for rule in (0..self.splits.len()).map(|split| self.splits.rule(split)) {
+            splits.push(&Rule { feature: renumber(rule.feature), ..rule });
+        }
+        for (place, child) in self.splits.nodes().skip(1).enumerate() {
+            splits.set_child(place / 2, place % 2, child);
+        }
+        Self { splits, ..self.clone() }
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         let records = self.support_of.len();
-        let mut children = (0..self.splits.len()).flat_map(|split| self.splits.children(split));
+        let mut children = self.splits.nodes();
         let fits =
             records > 0 && self.width > 0 && records.checked_mul(self.width) == Some(self.values.len());
         ensure!(
@@ -82,6 +124,9 @@ impl Leaves {
             values: Vec::new(),
             support_of: Vec::new(),
             supports: Vec::new(),
+            inner: Vec::new(),
+            gains: Vec::new(),
+            grown_by_gain: false,
         };
         Self { tree, pure_supports: FxHashMap::default(), one_class: FxHashMap::default() }
     }

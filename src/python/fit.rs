@@ -1,59 +1,20 @@
-//! The learners. Settings arrive as dictionaries that the Python layer has checked.
+//! Forests and AdaBoost. Settings arrive as dictionaries that the Python layer has checked.
 
-use numpy::{PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
+use super::Call;
 use super::model::{Matrix, PyModel, matrix};
-use super::run;
-use super::table::PyTable;
-use crate::data::{Dataset, Labels, Target};
-use crate::{Boosting, EarlyStopping, Exec, Forest, Growth, Loss, Size, Validation};
-
-/// `weald._input.Training`.
-#[derive(FromPyObject)]
-pub struct PyTraining<'py> {
-    table: PyTable<'py>,
-    y: PyTarget<'py>,
-    n_classes: Vec<usize>,
-    weights: Option<PyReadonlyArray1<'py, f64>>,
-    categorical: Vec<usize>,
-}
-
-#[derive(FromPyObject)]
-enum PyTarget<'py> {
-    Values(PyReadonlyArray2<'py, f64>),
-    Labels(PyReadonlyArray2<'py, u32>),
-}
-
-impl PyTraining<'_> {
-    fn learn<R: Send>(
-        &self,
-        py: Python,
-        threads: usize,
-        learn: impl FnOnce(&Dataset, &Exec) -> crate::Result<R> + Send,
-    ) -> PyResult<R> {
-        let target = match &self.y {
-            PyTarget::Values(y) => {
-                Target::Values(y.as_array().columns().into_iter().map(|column| column.to_vec()).collect())
-            }
-            PyTarget::Labels(y) => {
-                let y = y.as_array();
-                let outputs = y.columns().into_iter().zip(&self.n_classes);
-                Target::Classes(
-                    outputs.map(|(column, &classes)| Labels { labels: column.to_vec(), classes }).collect(),
-                )
-            }
-        };
-        let weights = self.weights.as_ref().map(|weights| weights.as_array().to_vec());
-        let (table, categorical) = (self.table.borrow()?, &self.categorical);
-        run(py, threads, |exec| learn(&Dataset::new(&table, target, weights, categorical, exec)?, exec))
-    }
-}
+use super::training::{PyTraining, unseen};
+use crate::{
+    AdaBoost, ClassWeights, Criterion, Forest, Growth, RowLoss, Sampling, Size, Subspace, Thresholds,
+};
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-pub struct ForestSettings {
-    n_estimators: usize,
+pub struct GrowthSettings {
+    criterion: String,
+    thresholds: String,
     max_depth: Option<usize>,
     max_leaf_nodes: Option<usize>,
     min_samples_split: usize,
@@ -61,97 +22,171 @@ pub struct ForestSettings {
     min_weight_fraction_leaf: f64,
     min_impurity_decrease: f64,
     max_features: usize,
-    bootstrap: bool,
-    max_samples: Option<usize>,
-    oob_score: bool,
-    seed: u64,
+    ccp_alpha: f64,
+    monotonic_cst: Vec<i8>,
 }
 
-/// Returns the model and, if asked for, each row's out-of-bag prediction.
+impl From<GrowthSettings> for Growth {
+    fn from(settings: GrowthSettings) -> Self {
+        Self {
+            criterion: match settings.criterion.as_str() {
+                "entropy" | "log_loss" => Criterion::Entropy,
+                "error" => Criterion::Error,
+                "absolute_error" => Criterion::Absolute,
+                "poisson" => Criterion::Poisson,
+                _ => Criterion::Variance,
+            },
+            thresholds: match settings.thresholds.as_str() {
+                "best" => Thresholds::All,
+                "random" => Thresholds::Random,
+                _ => Thresholds::Spread,
+            },
+            size: Size { max_depth: settings.max_depth, max_leaves: settings.max_leaf_nodes },
+            min_samples_split: settings.min_samples_split,
+            min_samples_leaf: settings.min_samples_leaf,
+            min_weight_fraction_leaf: settings.min_weight_fraction_leaf,
+            min_impurity_decrease: settings.min_impurity_decrease,
+            max_features: Some(settings.max_features),
+            ccp_alpha: settings.ccp_alpha,
+            monotonic: settings.monotonic_cst,
+        }
+    }
+}
+
+/// Given weights, or whether to balance each tree's sample.
+#[derive(FromPyObject)]
+enum ClassWeightSettings {
+    Balanced(bool),
+    Given(Vec<f64>),
+}
+
+impl From<ClassWeightSettings> for ClassWeights {
+    fn from(settings: ClassWeightSettings) -> Self {
+        match settings {
+            ClassWeightSettings::Balanced(false) => Self::Equal,
+            ClassWeightSettings::Balanced(true) => Self::BalancedSubsample,
+            ClassWeightSettings::Given(weights) => Self::Given(weights),
+        }
+    }
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct ForestSettings {
+    n_estimators: usize,
+    growth: GrowthSettings,
+    bootstrap: bool,
+    max_samples: Option<usize>,
+    /// How many features, and whether with replacement.
+    subspace: Option<(usize, bool)>,
+    class_weights: ClassWeightSettings,
+    seed: u64,
+    earlier_seeds: Vec<u64>,
+}
+
+impl From<ForestSettings> for Forest {
+    fn from(settings: ForestSettings) -> Self {
+        Self {
+            trees: settings.n_estimators,
+            growth: settings.growth.into(),
+            sampling: match (settings.bootstrap, settings.max_samples) {
+                (true, draws) => Sampling::WithReplacement(draws),
+                (false, Some(draws)) => Sampling::WithoutReplacement(draws),
+                (false, None) => Sampling::All,
+            },
+            subspace: settings
+                .subspace
+                .map(|(features, with_replacement)| Subspace { features, with_replacement }),
+            class_weights: settings.class_weights.into(),
+            seed: settings.seed,
+            earlier_seeds: settings.earlier_seeds,
+        }
+    }
+}
+
+/// Returns the model, each row's out-of-bag prediction if asked for, and any unseen levels.
 #[pyfunction]
 pub fn fit_forest<'py>(
     py: Python<'py>,
     training: PyTraining<'py>,
     settings: ForestSettings,
+    earlier: Option<&PyModel>,
+    out_of_bag: bool,
     threads: usize,
-) -> PyResult<(PyModel, Option<Matrix<'py>>)> {
-    let growth = Growth {
-        size: Size { max_depth: settings.max_depth, max_leaves: settings.max_leaf_nodes },
-        min_samples_split: settings.min_samples_split,
-        min_samples_leaf: settings.min_samples_leaf,
-        min_weight_fraction_leaf: settings.min_weight_fraction_leaf,
-        min_impurity_decrease: settings.min_impurity_decrease,
-        max_features: Some(settings.max_features),
-    };
-    let forest = Forest {
-        trees: settings.n_estimators,
-        growth,
-        bootstrap: settings.bootstrap,
-        draws: settings.max_samples,
-        seed: settings.seed,
-    };
-    let (model, out_of_bag) = training.learn(py, threads, |data, exec| {
-        let model = forest.fit(data, exec)?;
-        let out_of_bag = settings.oob_score.then(|| forest.out_of_bag(&model, data, exec)).transpose()?;
-        Ok((model, out_of_bag))
+    progress: Option<Py<PyAny>>,
+) -> PyResult<(PyModel, Option<Matrix<'py>>, Vec<String>)> {
+    let (forest, mut training, earlier) =
+        (Forest::from(settings), training.borrow()?, earlier.map(|model| &model.0));
+    let (model, out_of_bag, unseen) = Call { progress, ..Call::on(threads) }.run(py, |exec| {
+        let data = training.dataset_after(earlier, exec)?;
+        let model = forest.extend(earlier, &data, exec)?;
+        let out_of_bag = out_of_bag.then(|| forest.out_of_bag(&model, &data, exec)).transpose()?;
+        Ok((model, out_of_bag, unseen(&data)))
     })?;
     let out_of_bag = out_of_bag.map(|values| matrix(py, values, model.baseline().len())).transpose()?;
-    Ok((PyModel(model), out_of_bag))
+    Ok((PyModel(model), out_of_bag, unseen))
+}
+
+/// For each tree, the rows that it drew, numbered among the `rows` of positive weight.
+#[pyfunction]
+pub fn forest_samples<'py>(
+    py: Python<'py>,
+    settings: ForestSettings,
+    rows: usize,
+    weights: Option<PyReadonlyArray1<f64>>,
+) -> PyResult<Vec<Bound<'py, PyArray1<i32>>>> {
+    let (forest, weights) = (Forest::from(settings), weights.map(|weights| weights.as_array().to_vec()));
+    let samples: Vec<Vec<i32>> = Call::on(1).run(py, |exec| {
+        let sampler = forest.sampler(rows, weights.as_deref())?;
+        let repeated = |draws: Vec<u32>| {
+            (0..).zip(draws).flat_map(|(row, draws)| std::iter::repeat_n(row, draws as usize)).collect()
+        };
+        (0..forest.trees).map(|tree| sampler.draws(tree, exec).map(repeated)).collect()
+    })?;
+    Ok(samples.into_iter().map(|sample| PyArray1::from_vec(py, sample)).collect())
+}
+
+/// For each tree, its subspace of the `count` features, or None for all.
+#[pyfunction]
+pub fn forest_features(settings: ForestSettings, count: usize) -> Vec<Option<Vec<u32>>> {
+    let forest = Forest::from(settings);
+    (0..forest.trees).map(|tree| forest.features(tree, count)).collect()
 }
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-pub struct BoostingSettings {
+pub struct AdaBoostSettings {
+    n_estimators: usize,
     learning_rate: f64,
-    max_iter: usize,
-    max_leaf_nodes: Option<usize>,
-    max_depth: Option<usize>,
-    min_samples_leaf: usize,
-    l2_regularization: f64,
-    max_features: f64,
-    max_bins: usize,
-    early_stopping: bool,
-    validation_fraction: Option<HeldOut>,
-    n_iter_no_change: usize,
-    tol: f64,
+    growth: GrowthSettings,
+    class_weights: ClassWeightSettings,
+    loss: String,
     seed: u64,
 }
 
-#[derive(FromPyObject)]
-enum HeldOut {
-    Rows(usize),
-    Share(f64),
-}
-
-/// Returns the model, then the training and validation scores of early stopping.
+/// Returns the model, then each tree's weight and error.
 #[pyfunction]
-pub fn fit_boosting(
+pub fn fit_adaboost(
     py: Python,
     training: PyTraining,
-    settings: BoostingSettings,
+    settings: AdaBoostSettings,
     threads: usize,
+    progress: Option<Py<PyAny>>,
 ) -> PyResult<(PyModel, Vec<f64>, Vec<f64>)> {
-    let validation = match settings.validation_fraction {
-        None => Validation::None,
-        Some(HeldOut::Rows(rows)) => Validation::Rows(rows),
-        Some(HeldOut::Share(share)) => Validation::Share(share),
-    };
-    let boosting = Boosting {
-        loss: if training.n_classes.is_empty() { Loss::Squared } else { Loss::Log },
-        rounds: settings.max_iter,
+    let adaboost = AdaBoost {
+        rounds: settings.n_estimators,
         learning_rate: settings.learning_rate,
-        size: Size { max_depth: settings.max_depth, max_leaves: settings.max_leaf_nodes },
-        min_samples_leaf: settings.min_samples_leaf,
-        l2: settings.l2_regularization,
-        max_features: settings.max_features,
-        max_bins: settings.max_bins,
-        early_stopping: settings.early_stopping.then_some(EarlyStopping {
-            validation,
-            patience: settings.n_iter_no_change,
-            tolerance: settings.tol,
-        }),
+        growth: settings.growth.into(),
+        class_weights: settings.class_weights.into(),
+        row_loss: match settings.loss.as_str() {
+            "square" => RowLoss::Square,
+            "exponential" => RowLoss::Exponential,
+            _ => RowLoss::Linear,
+        },
         seed: settings.seed,
     };
-    let boosted = training.learn(py, threads, |data, exec| boosting.fit(data, exec))?;
-    Ok((PyModel(boosted.model), boosted.train_scores, boosted.validation_scores))
+    let mut training = training.borrow()?;
+    let fitted = Call { progress, ..Call::on(threads) }
+        .run(py, |exec| adaboost.fit(&training.dataset(None, exec)?, exec))?;
+    Ok((PyModel(fitted.model), fitted.weights, fitted.errors))
 }

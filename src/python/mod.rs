@@ -2,9 +2,11 @@
 
 #![allow(unsafe_code)]
 
+mod boosting;
 mod fit;
 mod model;
 mod table;
+mod training;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
@@ -12,7 +14,7 @@ use std::sync::OnceLock;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::{Error, Exec};
+use crate::{Error, Exec, Progress};
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
@@ -20,25 +22,57 @@ impl From<Error> for PyErr {
     }
 }
 
-/// Runs `work` without the GIL. A signal handler's exception stops it and is raised.
-fn run<R: Send>(
-    py: Python,
+/// One call from Python.
+#[derive(Default)]
+struct Call {
     threads: usize,
-    work: impl FnOnce(&Exec) -> crate::Result<R> + Send,
-) -> PyResult<R> {
-    let raised = OnceLock::new();
-    let should_stop = || Python::attach(|py| py.check_signals()).map_err(|error| raised.set(error)).is_err();
-    let outcome = py
-        .detach(|| catch_unwind(AssertUnwindSafe(|| work(&Exec::new(threads).interruptible(&should_stop)))));
-    match (raised.into_inner(), outcome) {
-        (Some(error), _) => Err(error),
-        (None, Ok(result)) => Ok(result?),
-        (None, Err(panic)) => {
-            let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-            Err(PyRuntimeError::new_err(format!(
-                "weald failed internally ({}). Please report this.",
-                cause.unwrap_or("unknown cause")
-            )))
+    /// Called now and then with the steps done and the latest loss.
+    progress: Option<Py<PyAny>>,
+    /// The first exception from Python code that ran during the call.
+    raised: OnceLock<PyErr>,
+}
+
+impl Call {
+    fn on(threads: usize) -> Self {
+        Self { threads, ..Self::default() }
+    }
+
+    /// Runs Python code in mid-call. Its exception stops the work and is raised at the end.
+    fn python<R>(&self, code: impl FnOnce(Python) -> PyResult<R>) -> crate::Result<R> {
+        Python::attach(code).map_err(|error| {
+            _ = self.raised.set(error);
+            Error::Interrupted
+        })
+    }
+
+    /// Runs `work` without the GIL, and with an eye on signals.
+    fn run<R: Send>(&self, py: Python, work: impl FnOnce(&Exec) -> crate::Result<R> + Send) -> PyResult<R> {
+        let poll = |Progress { steps, loss }| {
+            self.python(|py| {
+                py.check_signals()?;
+                self.progress.iter().try_for_each(|progress| progress.call1(py, (steps, loss)).map(drop))
+            })
+        };
+        let should_stop = |progress| poll(progress).is_err();
+        let watched = || {
+            let exec = Exec::new(self.threads).interruptible(&should_stop).watched(self.progress.is_some());
+            let result = work(&exec)?;
+            if self.progress.is_some() {
+                poll(exec.progress())?;
+            }
+            crate::Result::Ok(result)
+        };
+        match (py.detach(|| catch_unwind(AssertUnwindSafe(watched))), self.raised.get()) {
+            (_, Some(error)) => Err(error.clone_ref(py)),
+            (Ok(result), None) => Ok(result?),
+            (Err(panic), None) => {
+                let cause =
+                    panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+                Err(PyRuntimeError::new_err(format!(
+                    "weald failed internally ({}). Please report this.",
+                    cause.unwrap_or("unknown cause")
+                )))
+            }
         }
     }
 }
@@ -54,7 +88,9 @@ mod _core {
     #[pymodule_export]
     use super::available_cores;
     #[pymodule_export]
-    use super::fit::{fit_boosting, fit_forest};
+    use super::boosting::fit_boosting;
+    #[pymodule_export]
+    use super::fit::{fit_adaboost, fit_forest, forest_features, forest_samples};
     #[pymodule_export]
     use super::model::PyModel;
 

@@ -116,8 +116,10 @@ def test_random_levels_and_ids_cost_under_three_percent(subject, rng, levels):
     y = subject.target(X["a"] + X["b"] * X["c"] + 0.5 * rng.normal(size=12_000))
     noisy = X.assign(noise=[f"L{level}" for level in rng.integers(0, levels, 12_000)])
 
+    seeds = range(40 if subject.name.startswith(("ExtraTree", "AdaBoostReg")) else 4)
+
     def loss(X):
-        models = [subject.make(random_state=seed).fit(X[:3000], y[:3000]) for seed in range(4)]
+        models = [subject.make(random_state=seed).fit(X[:3000], y[:3000]) for seed in seeds]
         return np.mean([(subject.output(model, X[3000:]) - y[3000:]) ** 2 for model in models])
 
     assert loss(noisy) < 1.03 * loss(X)
@@ -148,12 +150,12 @@ def test_text_that_is_all_numbers_is_read_as_numbers(subject, table):
     ],
 )
 def test_ambiguous_text_is_an_error_with_both_remedies(subject, values, odd):
-    X = column(values, object)
+    X, signal = column(values, object), np.arange(60) % 3 == 0
     with pytest.raises(ValueError, match=f"Column 'c'.*{odd}.*convert.*categorical_features"):
-        subject.fit(X, range(60))
+        subject.fit(X, signal)
     for model in (
-        subject.fit(X, range(60), categorical_features=["c"]),
-        subject.fit(X.astype("category"), range(60)),
+        subject.fit(X, signal, categorical_features=["c"]),
+        subject.fit(X.astype("category"), signal),
     ):
         assert list(model.feature_types_) == ["categorical"]
 

@@ -1,15 +1,8 @@
 """The input contract: from what users pass to the buffers that the engine borrows."""
 
+from .column import Array
 from .layout import Layout
 from .table import Table
-from .targets import Training, class_weights, read_labels, read_values, read_weights
+from .targets import Training
 
-__all__ = [
-    "Layout",
-    "Table",
-    "Training",
-    "class_weights",
-    "read_labels",
-    "read_values",
-    "read_weights",
-]
+__all__ = ["Array", "Layout", "Table", "Training"]

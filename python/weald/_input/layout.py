@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -23,6 +23,8 @@ class Layout:
     labels: list[Any] | None
     #: The meaning of each column that is not plain numbers.
     meanings: dict[int, str]
+    #: A member of an ensemble takes arrays and frames alike without a warning.
+    is_member: bool = False
 
     @classmethod
     def learn(cls, X: Any) -> tuple[Self, Table]:
@@ -66,6 +68,33 @@ class Layout:
             f"Use an index from 0 to {self.n_features - 1}{known}."
         )
 
+    def signs(self, monotonic_cst: Any) -> list[int]:
+        """Monotonic constraints given for every column, or for some by name."""
+        if monotonic_cst is None:
+            return []
+        if isinstance(monotonic_cst, dict):
+            named = {self.position(key, "monotonic_cst"): v for key, v in monotonic_cst.items()}
+            monotonic_cst = [named.get(feature, 0) for feature in range(self.n_features)]
+        signs = np.asarray(monotonic_cst)
+        if signs.shape != (self.n_features,):
+            raise ValueError(
+                f"monotonic_cst has shape {signs.shape} but the input data X has "
+                f"{self.n_features} features. Give one entry for each."
+            )
+        if not np.isin(signs, (-1, 0, 1)).all():
+            raise ValueError(
+                "monotonic_cst must be None or an array-like of -1, 0 or 1, "
+                f"but got {np.unique(signs)}."
+            )
+        return [int(sign) for sign in signs]
+
+    def of_member(self, features: list[int] | None) -> "Layout":
+        """For a tree that takes just these columns, or all."""
+        if features is None:
+            return replace(self, is_member=True)
+        meanings = {i: self.meanings[old] for i, old in enumerate(features) if old in self.meanings}
+        return Layout(len(features), None, meanings, is_member=True)
+
     def feature_types(self, categorical: list[tuple[int, bool]]) -> Array:
         types = np.empty(self.n_features, dtype=object)
         types.fill("numeric")
@@ -86,7 +115,7 @@ class Layout:
                 f"X has {table.shape[1]} features, but {owner} is expecting {self.n_features} "
                 "features as input."
             )
-        if labels != self.labels:
+        if labels != self.labels and not self.is_member:
             self._warn_of_names(labels, owner)
         if not self.meanings and table.columns is None:
             return table

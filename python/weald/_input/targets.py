@@ -21,35 +21,46 @@ class Training(NamedTuple):
     n_classes: list[int]
     weights: Array | None
     categorical: list[int]
+    #: For boosting: each row's starting raw scores.
+    offset: Array | None = None
 
     @property
     def n_present(self) -> int:
         """The rows of positive weight."""
         return len(self.y) if self.weights is None else int(np.count_nonzero(self.weights))
 
-    def without_absent_classes(self) -> tuple["Training", Array]:
-        """Renumber one output's classes to those that have weight, and return those too."""
+    def present_classes(self) -> Array:
+        """The classes of a single output that have weight."""
         if self.weights is None:
-            return self, np.arange(self.n_classes[0])
-        present = np.bincount(self.y[:, 0], self.weights, self.n_classes[0]) > 0
-        numbers = np.maximum(np.cumsum(present) - 1, 0).astype(np.uint32)
-        renumbered = self._replace(y=numbers[self.y], n_classes=[int(present.sum())])
-        return renumbered, np.flatnonzero(present)
+            return np.arange(self.n_classes[0])
+        return np.flatnonzero(np.bincount(self.y[:, 0], self.weights, self.n_classes[0]))
+
+    def among(self, classes: Array) -> "Training":
+        """With just these classes, renumbered. Rows of any other must have no weight."""
+        if len(classes) == self.n_classes[0]:
+            return self
+        others = ~np.isin(self.y[:, 0], classes)
+        if (others if self.weights is None else self.weights[others]).any():
+            raise ValueError("y has a class that had no weight in training. Drop its rows.")
+        numbers = np.searchsorted(classes, self.y).clip(0, len(classes) - 1)
+        return self._replace(y=numbers.astype(np.uint32), n_classes=[len(classes)])
 
 
-def _columns(y: Any, rows: int, multi_output: bool) -> Array:
+def read_columns(y: Any, rows: int, multi_output: bool, warn_of_column: bool) -> Array:
+    """y with one column for each output."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if scipy.sparse.issparse(y):
         raise ValueError("A sparse y is not supported. Pass y.toarray().")
     array = as_array(y, "y")
-    if array.ndim == 2 and array.shape[1] == 1:
+    is_column = array.ndim == 2 and array.shape[1] == 1
+    if is_column and warn_of_column:
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
             DataConversionWarning,
             stacklevel=5,
         )
-    elif array.ndim != 1 and not (multi_output and array.ndim == 2 and array.shape[1]):
+    if not (array.ndim == 1 or is_column or (multi_output and array.ndim == 2 and array.shape[1])):
         raise ValueError(f"y should be a 1d array, got an array of shape {array.shape} instead.")
     if len(array) != rows:
         raise ValueError(
@@ -59,7 +70,7 @@ def _columns(y: Any, rows: int, multi_output: bool) -> Array:
     return array.reshape(rows, -1)
 
 
-def _finite(array: Array, name: str) -> Array:
+def finite_numbers(array: Array, name: str) -> Array:
     if array.dtype.kind in "cmM":
         what = "Complex data" if array.dtype.kind == "c" else "Dates and durations are"
         raise ValueError(f"{what} not supported in {name}. Convert it to real numbers.")
@@ -81,15 +92,33 @@ def _not_finite(name: str, value: str, row: int) -> ValueError:
     )
 
 
-def read_values(y: Any, rows: int, multi_output: bool) -> Array:
-    return _finite(_columns(y, rows, multi_output), "y")
-
-
-def read_labels(y: Any, rows: int, multi_output: bool) -> tuple[Array, list[Array]]:
-    """Each row's class in each output, and each output's classes in order."""
-    outputs = [_encode_labels(column) for column in _columns(y, rows, multi_output).T]
+def read_labels(y: Array, known: list[Array] | None) -> tuple[Array, list[Array]]:
+    """Each row's class in each output, and each output's classes in order, unless `known`."""
+    outputs = [_encode_labels(column) for column in y.T]
+    if known is not None:
+        if len(known) != len(outputs):
+            raise ValueError(f"y has {len(outputs)} columns, but had {len(known)} in training.")
+        outputs = [_among(*output, classes) for output, classes in zip(outputs, known, strict=True)]
     labels = np.stack([labels for labels, _ in outputs], axis=1, dtype=np.uint32, casting="unsafe")
     return labels, [classes for _, classes in outputs]
+
+
+def _among(labels: Array, found: Array, known: Array) -> tuple[Array, Array]:
+    number = {label: index for index, label in enumerate(known.tolist())}
+    if new := [label for label in found.tolist() if label not in number]:
+        raise ValueError(f"y contains previously unseen labels: {new[:5]}. Drop those rows.")
+    return np.array([number[label] for label in found.tolist()])[labels], known
+
+
+def read_offset(offset: Any, rows: int, outputs: int, name: str = "offset") -> Array | None:
+    if offset is None:
+        return None
+    array = as_array(offset, name)
+    if array.shape not in [(), (rows, outputs), *([(rows,)] if outputs == 1 else [])]:
+        expected = (rows,) if outputs == 1 else (rows, outputs)
+        raise ValueError(f"{name} has shape {array.shape}, but must have shape {expected}.")
+    filled = np.broadcast_to(array.reshape(-1, 1) if array.ndim == 1 else array, (rows, outputs))
+    return np.ascontiguousarray(finite_numbers(filled, name))
 
 
 def _encode_labels(y: Array) -> tuple[Array, Array]:
@@ -105,7 +134,7 @@ def _encode_labels(y: Array) -> tuple[Array, Array]:
             return _encode_labels(np.array(values)[codes])
         order = sorted(range(len(values)), key=lambda i: (isinstance(values[i], str), values[i]))
         return np.argsort(order)[codes], np.fromiter((values[i] for i in order), object, len(order))
-    if y.dtype.kind in "fc" and (fractional := _finite(y, "y") % 1 != 0).any():
+    if y.dtype.kind in "fc" and (fractional := finite_numbers(y, "y") % 1 != 0).any():
         raise ValueError(
             f"Unknown label type: continuous. y has {y[fractional][0]}, but a classifier needs "
             "classes. Use a regressor, or turn the labels into whole numbers or text."
@@ -126,7 +155,7 @@ def read_weights(sample_weight: Any, rows: int) -> Array | None:
             f"sample_weight has shape {array.shape}, but X has {rows} rows. "
             "Give one weight for each row."
         )
-    weights = _finite(np.broadcast_to(array, rows), "sample_weight")
+    weights = finite_numbers(np.broadcast_to(array, rows), "sample_weight")
     if (weights < 0).any():
         row = (weights < 0).argmax()
         raise ValueError(
@@ -138,8 +167,22 @@ def read_weights(sample_weight: Any, rows: int) -> Array | None:
     return weights
 
 
-def class_weights(class_weight: Any, labels: Array, classes: Array, sizes: Array | None) -> Array:
-    """Each row's class weight. "balanced" evens out the classes' totals of `sizes`."""
+def weigh_rows(class_weight: Any, y: Array, classes: list[Array], sizes: Array | None) -> Array:
+    """The product of each row's class weights in all outputs."""
+    if isinstance(class_weight, str) or (len(classes) == 1 and isinstance(class_weight, dict)):
+        class_weight = [class_weight] * len(classes)
+    if isinstance(class_weight, dict) or len(class_weight) != len(classes):
+        raise ValueError(
+            "For multi-output, number of elements in class_weight should match number of outputs: "
+            f"give a list of {len(classes)} dicts."
+        )
+    outputs = zip(class_weight, y.T, classes, strict=True)
+    weights: Array = np.prod([weigh_classes(*output, sizes)[output[1]] for output in outputs], 0)
+    return weights
+
+
+def weigh_classes(class_weight: Any, labels: Array, classes: Array, sizes: Array | None) -> Array:
+    """Each class's weight. "balanced" evens out the classes' totals of `sizes`."""
     if isinstance(class_weight, str):
         totals = np.bincount(labels, sizes, len(classes))
         even = totals.sum() / np.count_nonzero(totals)
@@ -151,5 +194,4 @@ def class_weights(class_weight: Any, labels: Array, classes: Array, sizes: Array
             f"class_weight is {class_weight!r}, but weights must be finite, not negative and "
             "not all zero."
         )
-    weights: Array = by_class[labels]
-    return weights
+    return np.asarray(by_class, dtype=np.float64)

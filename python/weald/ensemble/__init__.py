@@ -1,10 +1,26 @@
 """Ensembles of trees. Names that are not in `__all__` are passed on to `sklearn.ensemble`."""
 
 from .._mirror import mirror
-from ._forest import RandomForestClassifier, RandomForestRegressor
+from ._adaboost import AdaBoostClassifier, AdaBoostRegressor
+from ._bagging import BaggingClassifier, BaggingRegressor
+from ._classic_boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from ._forest import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from ._hist_boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 __all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRegressor",
     "RandomForestClassifier",

@@ -1,98 +1,126 @@
-"""Random forests."""
+"""Random forests and extremely randomised trees. Parameters are scikit-learn's."""
 
-import math
-import warnings
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.sparse
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
 
-from .. import _core, _params
-from .._base import Estimator
-from .._input import Training
-from .._input.column import Array
-from .._params import BOOL, CALLABLE, DICT, NONE, integer, one_of, real
-from .._threads import thread_count
+from .. import _outputs, _params, tree
+from .._input import Array
+from .._params import DICT, LIST, NONE, integer, one_of, real
+from ..tree import _growth
+from . import _averaging
+from ._members import Indexable, Members, members
 
 _RULES: _params.Rules = {
-    **_params.COMMON,
-    "n_estimators": [integer(1)],
-    "max_depth": [integer(1), NONE],
-    "min_samples_split": [integer(2), real("(0, 1]", ints=False)],
-    "min_samples_leaf": [integer(1), real("(0, 1)", ints=False)],
-    "min_weight_fraction_leaf": [real("[0, 0.5]")],
-    "max_features": [integer(1), real("(0, 1]", ints=False), one_of("sqrt", "log2"), NONE],
-    "max_leaf_nodes": [integer(2), NONE],
-    "min_impurity_decrease": [real("[0, inf)")],
-    "bootstrap": [BOOL],
-    "oob_score": [BOOL, CALLABLE],
+    **_averaging.RULES,
     "max_samples": [integer(1), real("(0, inf)", ints=False), NONE],
 }
 
 
-def features_drawn(max_features: Any, n_features: int) -> int:
-    if isinstance(max_features, str):
-        return max(1, int((math.sqrt if max_features == "sqrt" else math.log2)(n_features)))
-    if isinstance(max_features, Integral):
-        return int(max_features)
-    return n_features if max_features is None else max(1, int(max_features * n_features))
+class _Forest(Indexable, _averaging.Averaging):
+    _multi_output: ClassVar = True
+    _balances_weights: ClassVar = True
+    _member: ClassVar[Any]
+    _thresholds: ClassVar[str]
 
-
-class _Forest(Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the forest on X and y. A row of weight 0 is left out."""
-        layout, training, classes = self._read_training(X, y, sample_weight)
-        if not self.bootstrap and (self.oob_score or self.max_samples is not None):
-            name = "oob_score" if self.oob_score else "max_samples"
-            raise ValueError(f"{name} is only available if bootstrap=True.")
-        rows = training.n_present
-        settings = self.get_params(deep=False) | {
-            "min_samples_split": _params.count_or_share(self.min_samples_split, rows),
-            "min_samples_leaf": _params.count_or_share(self.min_samples_leaf, rows),
-            "max_features": features_drawn(self.max_features, layout.n_features),
-            "max_samples": self._draws(training),
-            "oob_score": bool(self.oob_score),
-            "seed": _params.draw_seed(self.random_state),
-        }
-        model, out_of_bag = _core.fit_forest(training, settings, thread_count(self.n_jobs))
-        fitted: dict[str, Any] = {"n_outputs_": 1}
-        if classes:
-            fitted |= {"classes_": classes[0], "n_classes_": len(classes[0])}
-        if out_of_bag is not None:
-            fitted |= self._score_out_of_bag(out_of_bag, training)
-        self._adopt(model, layout, **fitted)
+        data = self._read(X, y, sample_weight)
+        if self.max_samples is not None and not self.bootstrap:
+            raise ValueError(
+                "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
+                "`bootstrap=True` or set `max_sample=None`."
+            )
+        growth = _growth.growth_settings(self.__dict__, data, self._thresholds)
+        template = self._member(**{name: getattr(self, name) for name in _growth.CLASSIFIER_RULES})
+        sampling = {"class_weights": self._balances_each_tree()}
+        self._grow(data, growth, sampling, estimator_=template, n_outputs_=data.training.y.shape[1])
         return self
 
-    def _draws(self, training: Training) -> int | None:
-        if self.max_samples is None or isinstance(self.max_samples, Integral):
-            return None if self.max_samples is None else int(self.max_samples)
-        total = len(training.y) if training.weights is None else training.weights.sum()
-        return max(1, int(min(self.max_samples * total, 2**62)))
+    def _balances_each_tree(self) -> bool:
+        return bool(self.bootstrap) and super()._class_weight() == "balanced_subsample"
 
-    def _score_out_of_bag(self, predicted: Array, training: Training) -> dict[str, Any]:
-        scored = ~np.isnan(predicted[:, 0])
-        if not scored.all():
-            warnings.warn("Some inputs do not have OOB scores.", UserWarning, stacklevel=3)
-        if training.weights is not None:
-            scored &= training.weights > 0
-        if training.n_classes:
-            name, metric, guess = "oob_decision_function_", accuracy_score, predicted.argmax(axis=1)
-        else:
-            predicted = predicted[:, 0]
-            name, metric, guess = "oob_prediction_", r2_score, predicted
-        metric = self.oob_score if callable(self.oob_score) else metric
-        return {name: predicted, "oob_score_": metric(training.y[scored, 0], guess[scored])}
+    def _class_weight(self) -> Any:
+        return None if self._balances_each_tree() else super()._class_weight()
+
+    @property
+    def estimators_(self) -> Members:
+        """The trees. As in scikit-learn, a classifier's predict indices into `classes_`."""
+
+        def make() -> Members:
+            indices = [np.arange(len(each), dtype=float) for each in self._classes]
+            return members(self, self.estimator_, indices)
+
+        return self._on_demand("estimators", make)
+
+    @property
+    def estimators_samples_(self) -> list[Array]:
+        """The rows that each tree drew, with repeats."""
+        return self._samples()
+
+    @property
+    def feature_importances_(self) -> Array:
+        """The mean over trees of each feature's share of the fall in impurity."""
+        self._check_fitted()
+        return self._importances([1.0] * self._model.n_trees)
+
+    def apply(self, X: Any) -> Array:
+        """The node number of each row's leaf in each tree."""
+        return self._leaves(X)
+
+    def decision_path(self, X: Any) -> tuple[Any, Array]:
+        """A sparse matrix of the nodes that each row passes, and where each tree's columns start."""
+        by_tree = zip(self.estimators_, self.apply(X).T, strict=True)
+        paths = [member.tree_.paths_to(leaves) for member, leaves in by_tree]
+        return scipy.sparse.hstack(paths).tocsr(), np.cumsum([0, *(p.shape[1] for p in paths)])
 
 
-class RandomForestClassifier(ClassifierMixin, _Forest):
-    _rules: ClassVar = {**_RULES, "class_weight": [DICT, one_of("balanced"), NONE]}
+class _ForestClassifier(ClassifierMixin, _Forest):
+    _rules: ClassVar = {
+        **_RULES,
+        **_growth.CLASSIFIER_RULES,
+        "class_weight": [DICT, LIST, one_of("balanced", "balanced_subsample"), NONE],
+    }
+
+    def predict(self, X: Any) -> Array:
+        """The class of highest mean probability."""
+        return _outputs.labels(self._predict(X), self._classes)
+
+    def predict_proba(self, X: Any) -> Any:
+        """The trees' mean probability for each class, in the order of `classes_`."""
+        return _outputs.probabilities(self._predict(X), self._classes)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of `predict_proba`."""
+        return _outputs.logarithm(self.predict_proba(X))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class _ForestRegressor(RegressorMixin, _Forest):
+    _rules: ClassVar = {**_RULES, **_growth.REGRESSOR_RULES}
+
+    def predict(self, X: Any) -> Array:
+        """The trees' mean prediction."""
+        return _outputs.values(self._predict(X))
+
+
+class RandomForestClassifier(_ForestClassifier):
+    """A random forest for classes."""
+
+    _member: ClassVar = tree.DecisionTreeClassifier
+    _thresholds: ClassVar = "spread"
 
     def __init__(
         self,
         n_estimators: int = 100,
         *,
+        criterion: str = "gini",
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
@@ -100,32 +128,32 @@ class RandomForestClassifier(ClassifierMixin, _Forest):
         max_features: float | str | None = "sqrt",
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
         bootstrap: bool = True,
-        oob_score: Any = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        class_weight: Any = None,
         max_samples: float | None = None,
+        oob_score: Any = False,
+        class_weight: Any = None,
+        monotonic_cst: Any = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        random_state: Any = None,
         categorical_features: Any = None,
+        n_jobs: int | None = None,
     ) -> None:
         self._store(locals())
 
-    def predict_proba(self, X: Any) -> Array:
-        return self._predict(X)
 
-    def predict(self, X: Any) -> Array:
-        best = self._predict(X).argmax(axis=1)
-        labels: Array = self.classes_[best]
-        return labels
+class RandomForestRegressor(_ForestRegressor):
+    """A random forest for numbers."""
 
-
-class RandomForestRegressor(RegressorMixin, _Forest):
-    _rules: ClassVar = _RULES
+    _member: ClassVar = tree.DecisionTreeRegressor
+    _thresholds: ClassVar = "spread"
 
     def __init__(
         self,
         n_estimators: int = 100,
         *,
+        criterion: str = "squared_error",
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
@@ -133,14 +161,80 @@ class RandomForestRegressor(RegressorMixin, _Forest):
         max_features: float | str | None = 1.0,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
         bootstrap: bool = True,
-        oob_score: Any = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
         max_samples: float | None = None,
+        oob_score: Any = False,
+        monotonic_cst: Any = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        random_state: Any = None,
         categorical_features: Any = None,
+        n_jobs: int | None = None,
     ) -> None:
         self._store(locals())
 
-    def predict(self, X: Any) -> Array:
-        return self._predict(X)[:, 0]
+
+class ExtraTreesClassifier(_ForestClassifier):
+    """A forest for classes whose trees try one random threshold for each feature."""
+
+    _member: ClassVar = tree.ExtraTreeClassifier
+    _thresholds: ClassVar = "random"
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        bootstrap: bool = False,
+        max_samples: float | None = None,
+        oob_score: Any = False,
+        class_weight: Any = None,
+        monotonic_cst: Any = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        random_state: Any = None,
+        categorical_features: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+
+class ExtraTreesRegressor(_ForestRegressor):
+    """A forest for numbers whose trees try one random threshold for each feature."""
+
+    _member: ClassVar = tree.ExtraTreeRegressor
+    _thresholds: ClassVar = "random"
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = 1.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float = 0.0,
+        bootstrap: bool = False,
+        max_samples: float | None = None,
+        oob_score: Any = False,
+        monotonic_cst: Any = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        random_state: Any = None,
+        categorical_features: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())

@@ -3,131 +3,214 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import check_scoring
 
-from .. import _core, _params
-from .._base import Estimator
-from .._input.column import Array
-from .._params import BOOL, DICT, NONE, integer, one_of, real
-from .._threads import thread_count
+from .. import _params
+from .._base import Data
+from .._input import Layout, Training
+from .._input.targets import read_offset
+from .._params import ARRAY, BOOL, CALLABLE, DICT, NONE, instance, integer, one_of, real
+from . import _boosting
+from ._hooks import Scored
 
 _RULES: _params.Rules = {
-    **_params.COMMON,
+    **_boosting.RULES,
     "learning_rate": [real("(0, inf)")],
     "max_iter": [integer(1)],
     "max_leaf_nodes": [integer(2), NONE],
     "max_depth": [integer(1), NONE],
     "min_samples_leaf": [integer(1)],
+    "min_child_weight": [real("[0, inf)")],
+    "min_split_gain": [real("[0, inf)")],
+    "l1_regularization": [real("[0, inf)")],
     "l2_regularization": [real("[0, inf)")],
     "max_features": [real("(0, 1]", ints=False)],
     "max_bins": [integer(2, 65535)],
+    "monotonic_cst": [ARRAY, DICT, NONE],
+    "interaction_cst": [ARRAY, one_of("pairwise", "no_interactions"), NONE],
     "early_stopping": [one_of("auto"), BOOL],
+    "scoring": [instance(str, "a str"), CALLABLE, NONE],
     "validation_fraction": [real("(0, 1)", ints=False), integer(1), NONE],
     "n_iter_no_change": [integer(1)],
-    "tol": [real("[0, inf)")],
 }
 
 
-class _HistBoosting(Estimator):
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Boost trees on X and y. A row of weight 0 is left out."""
-        layout, training, classes = self._read_training(X, y, sample_weight)
-        stops = (
-            training.n_present > 10_000 if self.early_stopping == "auto" else self.early_stopping
+def _interactions(constraints: Any, layout: Layout) -> int | list[list[int]] | None:
+    """The most features on a path, or groups of them. Those not listed make one more group."""
+    if constraints is None or isinstance(constraints, str):
+        return {None: None, "no_interactions": 1, "pairwise": 2}[constraints]
+    if not all(map(ARRAY.admits, constraints)):
+        raise ValueError(
+            f"interaction_cst must be a sequence of tuples or lists, got {constraints!r}."
         )
-        fitted: dict[str, Any] = {"do_early_stopping_": bool(stops), "n_trees_per_iteration_": 1}
-        if classes:
-            training, present = training.without_absent_classes()
-            trees = 1 if len(present) <= 2 else len(present)
-            fitted |= {"classes_": classes[0], "_present": present, "n_trees_per_iteration_": trees}
-        settings = self.get_params(deep=False) | {
-            "early_stopping": bool(stops),
-            "seed": _params.draw_seed(self.random_state),
+    groups = [[layout.position(each, "interaction_cst") for each in group] for group in constraints]
+    return [*groups, sorted(set(range(layout.n_features)).difference(*groups))]
+
+
+class _HistBoosting(_boosting.Boosting):
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        offset_val: Any = None,
+    ) -> Self:
+        """Boost trees on X and y. A row of weight 0 is left out.
+
+        `offset` is added to the raw scores and is not part of the model, so pass it to `predict`
+        too. Given `X_val` and `y_val`, early stopping is on and judges by those rows.
+        """
+        data = self._read(X, y, sample_weight)
+        training, present = self._without_absent(data)
+        width = _boosting.raw_width(training)
+        parts = [training._replace(offset=read_offset(offset, len(training.y), width))]
+        if any(each is not None for each in (X_val, y_val, sample_weight_val, offset_val)):
+            if (offset is None) != (offset_val is None):
+                raise ValueError("With X_val, give both offset and offset_val, or neither.")
+            validation = self._read_validation(data, X_val, y_val, sample_weight_val)
+            validation = validation if present is None else validation.among(present)
+            offset_val = read_offset(offset_val, len(validation.y), width, "offset_val")
+            parts.append(validation._replace(offset=offset_val))
+        stops = (
+            len(parts) > 1 or training.n_present > 10_000
+            if self.early_stopping == "auto"
+            else bool(self.early_stopping)
+        )
+        judges = []
+        if stops and self.scoring != "loss":
+            scorer = check_scoring(self, self.scoring)
+            labels = data.classes[0][present] if data.classes else None
+            judges = [
+                Scored(scorer, X, parts[0], labels, True),
+                Scored(scorer, X if X_val is None else X_val, parts[-1], labels, False),
+            ]
+        trees = {name: getattr(self, name) for name in _RULES} | {
+            "monotonic_cst": data.layout.signs(self.monotonic_cst),
+            "interaction_cst": _interactions(self.interaction_cst, data.layout),
         }
-        model, train, validation = _core.fit_boosting(training, settings, thread_count(self.n_jobs))
-        self._adopt(
-            model,
-            layout,
-            n_iter_=model.n_trees // fitted["n_trees_per_iteration_"],
-            train_score_=np.array(train),
-            validation_score_=np.array(validation),
-            **fitted,
+        stopping = (self.validation_fraction, self.n_iter_no_change, self.tol) if stops else None
+        settings = {"rounds": self.max_iter, "trees": trees, "early_stopping": stopping}
+        self._boost(
+            data, parts, settings, {"_present": present, "do_early_stopping_": stops}, judges
         )
         return self
 
+    def _read_validation(self, data: Data, X_val: Any, y_val: Any, weights: Any) -> Training:
+        if X_val is None or y_val is None:
+            given, missing = ("y_val", "X_val") if X_val is None else ("X_val", "y_val")
+            raise ValueError(f"{given} is provided, but {missing} was not provided.")
+        if not self.early_stopping:
+            raise ValueError(
+                "X_val and y_val are passed to fit while at the same time early_stopping is False. "
+                "Set it to 'auto' or True."
+            )
+        try:
+            return self._read_like(data.layout, data.classes, X_val, y_val, weights).training
+        except ValueError as error:
+            raise ValueError(f"In X_val, y_val or sample_weight_val: {error}") from None
 
-class HistGradientBoostingClassifier(ClassifierMixin, _HistBoosting):
-    """Gradient boosting on histograms, for classes. Parameters are as in scikit-learn."""
+    def _attributes(self, rounds: int, width: int, history: tuple[Any, Any, Any]) -> dict[str, Any]:
+        train, validation, _ = map(np.array, history)
+        return {"n_iter_": rounds, "train_score_": train, "validation_score_": validation}
 
-    _rules: ClassVar = {**_RULES, "class_weight": [DICT, one_of("balanced"), NONE]}
+
+class HistGradientBoostingClassifier(_boosting.BoostingClassifier, _HistBoosting):
+    """Gradient boosting on histograms, for classes.
+
+    Parameters are scikit-learn's, with XGBoost's `l1_regularization` (alpha), `min_split_gain`
+    (gamma), `min_child_weight` and `subsample`. `loss` may also be "exponential", or a callable
+    `loss(y, raw) -> (gradient, hessian)`.
+    """
+
+    _rules: ClassVar = {
+        **_RULES,
+        **_boosting.CLASSIFIER_RULES,
+        "class_weight": [DICT, one_of("balanced"), NONE],
+    }
 
     def __init__(
         self,
+        loss: Any = "log_loss",
         *,
         learning_rate: float = 0.1,
         max_iter: int = 100,
         max_leaf_nodes: int | None = 31,
         max_depth: int | None = None,
         min_samples_leaf: int = 20,
+        min_child_weight: float = 0.0,
+        min_split_gain: float = 0.0,
+        l1_regularization: float = 0.0,
         l2_regularization: float = 0.0,
         max_features: float = 1.0,
+        subsample: float = 1.0,
         max_bins: int = 255,
         categorical_features: Any = "from_dtype",
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        warm_start: bool = False,
         early_stopping: bool | str = "auto",
+        scoring: Any = "loss",
         validation_fraction: float | None = 0.1,
         n_iter_no_change: int = 10,
         tol: float = 1e-7,
+        verbose: int = 0,
         random_state: Any = None,
+        n_jobs: int | None = None,
         class_weight: Any = None,
-        n_jobs: int | None = None,
     ) -> None:
         self._store(locals())
 
-    def _class_sizes(self, weights: Array | None) -> Array | None:
-        return None if weights is None else weights > 0
 
-    def predict_proba(self, X: Any) -> Array:
-        """Each class's probability, in the order of `classes_`."""
-        present = self._predict(X)
-        if present.shape[1] == len(self.classes_):
-            return present
-        probabilities = np.zeros((len(present), len(self.classes_)))
-        probabilities[:, self._present] = present
-        return probabilities
+class HistGradientBoostingRegressor(_boosting.BoostingRegressor, _HistBoosting):
+    """Gradient boosting on histograms, for numbers.
 
-    def predict(self, X: Any) -> Array:
-        """The likeliest class."""
-        best = self._predict(X).argmax(axis=1)
-        labels: Array = self.classes_[self._present[best]]
-        return labels
+    Parameters are scikit-learn's, with XGBoost's `l1_regularization` (alpha), `min_split_gain`
+    (gamma), `min_child_weight` and `subsample`. `loss` may also be "tweedie" of `tweedie_power`,
+    "huber", which turns linear at the `quantile` (0.9) of the errors, or a callable
+    `loss(y, raw) -> (gradient, hessian)`.
+    """
 
-
-class HistGradientBoostingRegressor(RegressorMixin, _HistBoosting):
-    """Gradient boosting on histograms, for numbers. Parameters are as in scikit-learn."""
-
-    _rules: ClassVar = _RULES
+    _rules: ClassVar = {**_RULES, **_boosting.REGRESSOR_RULES, "quantile": [real("(0, 1)"), NONE]}
 
     def __init__(
         self,
+        loss: Any = "squared_error",
         *,
+        quantile: float | None = None,
+        tweedie_power: float = 1.5,
         learning_rate: float = 0.1,
         max_iter: int = 100,
         max_leaf_nodes: int | None = 31,
         max_depth: int | None = None,
         min_samples_leaf: int = 20,
+        min_child_weight: float = 0.0,
+        min_split_gain: float = 0.0,
+        l1_regularization: float = 0.0,
         l2_regularization: float = 0.0,
         max_features: float = 1.0,
+        subsample: float = 1.0,
         max_bins: int = 255,
         categorical_features: Any = "from_dtype",
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        warm_start: bool = False,
         early_stopping: bool | str = "auto",
+        scoring: Any = "loss",
         validation_fraction: float | None = 0.1,
         n_iter_no_change: int = 10,
         tol: float = 1e-7,
+        verbose: int = 0,
         random_state: Any = None,
         n_jobs: int | None = None,
     ) -> None:
         self._store(locals())
 
-    def predict(self, X: Any) -> Array:
-        """The predicted value."""
-        return self._predict(X)[:, 0]
+    def _loss_parameter(self) -> float:
+        if self.loss == "quantile" and self.quantile is None:
+            raise ValueError("loss='quantile' needs a quantile, such as quantile=0.9.")
+        return float(self.tweedie_power if self.loss == "tweedie" else self.quantile or 0.9)

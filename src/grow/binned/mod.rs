@@ -1,21 +1,24 @@
 //! Grows boosting's trees on bins, from the derivatives that the shards hold.
 
+mod columns;
 mod search;
 mod shard;
 mod splitter;
 
 use super::evidence::Evidence;
-use super::{Size, grow};
+use super::router::{Route, Way};
+use super::{Cut, Size, grow};
 use crate::data::Schema;
 use crate::data::bins::{Bins, Edges};
 use crate::data::groups::{Group, Layout, groups};
 use crate::exec::PerWorker;
-use crate::kernel::cells::{Cell, scatter};
-use crate::kernel::math::{larger, round, scale_under};
+use crate::kernel::cells::Cell;
+use crate::kernel::math::scale_under;
 use crate::kernel::quantize::{Extent, Quantizer};
-use crate::model::{Child, Splits};
+use crate::model::{Child, Rule, Splits, Test};
 use crate::rng::Rng;
-use crate::{Exec, Result, dispatch};
+use crate::{Exec, Result};
+pub use columns::Interactions;
 pub use shard::Shard;
 use splitter::{BinnedSplitter, Histogram, Scratch};
 
@@ -23,25 +26,27 @@ use splitter::{BinnedSplitter, Histogram, Scratch};
 const NARROW_FROM_ROWS: usize = 16_384;
 const NARROW_FROM_ROWS_PER_LEAF: usize = 128;
 
-/// Hessians here are in the units of the dataset's weights.
+/// In the units of the shards' pairs.
 #[derive(Clone, Copy)]
-pub struct Rules {
+pub struct Rules<'a> {
     pub size: Size,
     pub min_samples_leaf: usize,
     pub min_hessian: f64,
+    pub min_gain: f64,
+    pub l1: f64,
     pub l2: f64,
-    /// Features drawn at each node.
-    pub max_features: usize,
+    /// The share of a node's allowed features that is drawn.
+    pub max_features: f64,
+    pub monotonic: &'a [i8],
+    pub interactions: &'a Interactions,
 }
 
 /// What stays fixed from tree to tree.
 pub struct Grower<'a> {
     bins: &'a Bins,
     groups: Vec<Group>,
-    rules: Rules,
+    pub rules: Rules<'a>,
     features: usize,
-    /// One for each row, and their total.
-    weights: Option<(&'a [f64], f64)>,
     adds_per_row: usize,
     cells: usize,
 }
@@ -57,24 +62,61 @@ pub struct Memory {
     evidence: Vec<Option<Evidence>>,
 }
 
-/// The exact sums over a leaf's rows.
-#[derive(Clone, Copy, Default)]
-pub struct LeafSums {
-    pub rows: usize,
-    pub weight: f64,
-    pub hessian: f64,
-    pub gradient: f64,
+impl Memory {
+    pub fn tests_levels(&self) -> bool {
+        self.evidence.iter().flatten().any(Evidence::is_tested)
+    }
+}
+
+/// A tree whose leaves are numbered from 0 but have no values yet.
+pub struct Grown {
+    pub splits: Splits,
+    pub gains: Vec<f64>,
+    /// What monotonic constraints leave for each leaf's value.
+    pub bounds: Vec<[f64; 2]>,
+    cuts: Vec<Cut>,
+}
+
+impl Grown {
+    /// Histograms count rows but do not weigh them, so the heavier child is known only once
+    /// the leaves have been weighed.
+    pub fn follow_weights(&mut self, leaf_weights: impl Fn(usize) -> f64) {
+        let mut weights = vec![0.0; self.splits.len()];
+        for (split, cut) in self.cuts.iter().enumerate().rev() {
+            let [left, right] = self.splits.children(split).map(|child| match child {
+                Child::Split(child) => weights[child],
+                Child::Leaf(leaf) => leaf_weights(leaf),
+            });
+            weights[split] = left + right;
+            if cut.rule(right >= left) != self.splits.rule(split) {
+                self.splits.set_rule(split, &cut.rule(right >= left));
+            }
+        }
+    }
+}
+
+/// A rule in terms of the bins whose edges it came from.
+pub fn route<'a>(rule: &Rule, bins: &'a Bins) -> Route<'a> {
+    let column = bins.edges.partition_point(|edges| edges.feature < rule.feature);
+    let (edges, missing) = (&bins.edges[column], bins.edges[column].missing_bin());
+    let way = match &rule.test {
+        Test::Threshold(threshold) => {
+            let cut = edges.cuts.partition_point(|cut| cut < threshold);
+            Way::Between(cut as u32, missing as u32 - u32::from(!rule.missing_right))
+        }
+        Test::Levels(codes) => {
+            let mut right = vec![rule.missing_right; missing + 1];
+            codes.iter().for_each(|&code| right[code as usize] = !rule.missing_right);
+            Way::Table(right)
+        }
+    };
+    Route { codes: &bins.columns[column], way }
 }
 
 impl<'a> Grower<'a> {
-    pub fn new(
-        bins: &'a Bins,
-        schema: &Schema,
-        weights: Option<&'a [f64]>,
-        rules: Rules,
-        exec: &Exec,
-    ) -> Result<(Self, Memory)> {
+    pub fn new(bins: &'a Bins, schema: &Schema, rules: Rules<'a>, exec: &Exec) -> Result<(Self, Memory)> {
         rules.size.check()?;
+        rules.interactions.check(schema.features())?;
         let groups = groups(bins, exec)?;
         let adds = |group: &Group| match &group.layout {
             Layout::Panel { slots, .. } => slots.len(),
@@ -93,8 +135,7 @@ impl<'a> Grower<'a> {
             histograms_made: 0,
             evidence: bins.edges.iter().zip(&bins.columns).map(evidence).collect(),
         };
-        let weights = weights.map(|weights| (weights, weights.iter().sum()));
-        Ok((Self { bins, groups, rules, features: schema.features(), weights, adds_per_row, cells }, memory))
+        Ok((Self { bins, groups, rules, features: schema.features(), adds_per_row, cells }, memory))
     }
 
     /// Raises the trust in columns whose levels explain the current gradients.
@@ -118,7 +159,7 @@ impl<'a> Grower<'a> {
         Ok(())
     }
 
-    /// Grows a tree for one output, and leaves each shard's rows marked with their leaves.
+    /// Grows a tree for one output, and takes each shard's sampled rows down it.
     pub fn grow(
         &self,
         shards: &mut [Shard],
@@ -127,14 +168,17 @@ impl<'a> Grower<'a> {
         extent: &Extent,
         rng: Rng,
         exec: &Exec,
-    ) -> Result<(Splits, Vec<LeafSums>)> {
+    ) -> Result<Grown> {
         let rows = self.bins.rows;
-        let wide = Quantizer::wide(extent, rows);
         let large = rows >= NARROW_FROM_ROWS
             && self.rules.size.max_leaves.is_some_and(|leaves| rows / leaves >= NARROW_FROM_ROWS_PER_LEAF);
-        let quantizer = Quantizer::narrow(extent, rows).filter(|_| large).unwrap_or(wide);
-        let any_tested = memory.evidence.iter().flatten().any(Evidence::is_tested);
-        let squares_scale = any_tested.then(|| scale_under(extent.largest[1] * extent.total[1], 50));
+        let quantizer = Quantizer::narrow(extent, rows)
+            .filter(|_| large)
+            .unwrap_or_else(|| Quantizer::wide(extent, rows));
+        let squares_scale =
+            memory.tests_levels().then(|| scale_under(extent.largest[1] * extent.total[1], 50));
+        let grown =
+            Grown { splits: Splits::default(), gains: Vec::new(), bounds: Vec::new(), cuts: Vec::new() };
         let mut splitter = BinnedSplitter {
             grower: self,
             memory,
@@ -143,75 +187,11 @@ impl<'a> Grower<'a> {
             quantizer,
             squares_scale,
             rng,
-            cuts: Vec::new(),
-            leaves: 0,
+            root_rows: 0.0,
+            grown,
             exec,
         };
-        let mut splits = grow(&mut splitter, self.rules.size)?;
-        let cuts = splitter.cuts;
-        let sums = self.sum_leaves(shards, &splits, output, &wide, exec);
-        if self.weights.is_some() {
-            // Histograms count rows but do not weigh them, so the heavier child is known only now.
-            let mut weights = vec![0.0; splits.len()];
-            for (split, cut) in cuts.iter().enumerate().rev() {
-                let [left, right] = splits.children(split).map(|child| match child {
-                    Child::Split(child) => weights[child],
-                    Child::Leaf(leaf) => sums[leaf].weight,
-                });
-                weights[split] = left + right;
-                if cut.rule(right >= left) != splits.rule(split) {
-                    splits.set_rule(split, &cut.rule(right >= left));
-                }
-            }
-        }
-        Ok((splits, sums))
-    }
-
-    fn sum_leaves(
-        &self,
-        shards: &mut [Shard],
-        splits: &Splits,
-        output: usize,
-        wide: &Quantizer,
-        exec: &Exec,
-    ) -> Vec<LeafSums> {
-        const STEP: usize = 256;
-        // Neighbouring rows often share a leaf, and adds to one cell would wait for each other.
-        const COPIES: usize = 4;
-        let leaves = splits.len() + 1;
-        let weight_scale = self.weights.map_or(1.0, |(_, total)| scale_under(total, 50));
-        let by_shard = exec.map_if(true, shards, |shard, _| {
-            shard.mark_leaves(splits);
-            let (mut cells, mut weights) = (vec![Cell::default(); COPIES * leaves], vec![0; leaves]);
-            let (mut rows, mut places) = ([Cell::default(); STEP], [0; STEP]);
-            dispatch!(simd => for (leaves, pairs) in shard.leaves().chunks(STEP).zip(shard.pairs[output].chunks(STEP)) {
-                wide.cells(simd, pairs, &mut rows);
-                for (row, (place, leaf)) in places.iter_mut().zip(leaves).enumerate() {
-                    *place = leaf * COPIES as u32 + (row % COPIES) as u32;
-                }
-                scatter(simd, &places[..leaves.len()], &rows, &mut cells);
-            });
-            for (&leaf, weight) in shard.leaves().iter().zip(self.weights.map_or(&[][..], |(weights, _)| &weights[shard.rows.clone()])) {
-                weights[leaf as usize] += round(larger(weight * weight_scale, 1.0));
-            }
-            (cells, weights)
-        });
-        let sums = |leaf: usize| {
-            let mut cell = Cell::default();
-            by_shard.iter().for_each(|(cells, _)| cell += Cell::sum(&cells[COPIES * leaf..][..COPIES]));
-            let [rows, hessian, gradient] = cell.totals(wide.count_bits);
-            let weight = if self.weights.is_some() {
-                by_shard.iter().map(|(_, weights)| weights[leaf]).sum::<i64>() as f64 / weight_scale
-            } else {
-                rows
-            };
-            LeafSums {
-                rows: rows as usize,
-                weight,
-                hessian: hessian / wide.scales[0],
-                gradient: gradient / wide.scales[1],
-            }
-        };
-        (0..leaves).map(sums).collect()
+        let splits = grow(&mut splitter, self.rules.size)?;
+        Ok(Grown { splits, ..splitter.grown })
     }
 }

@@ -5,12 +5,13 @@ use std::ops::Range;
 use crate::data::bins::Bins;
 use crate::data::groups::{Group, Layout};
 use crate::dispatch;
-use crate::grow::categories::{LevelSums, Outcome, Subsets};
+use crate::grow::categories::{LevelSums, Subsets};
 use crate::grow::evidence::Evidence;
 use crate::grow::{Cut, Division};
 use crate::kernel::Simd;
 use crate::kernel::cells::{COUNT, Cell, Prefixes, SUMS, WEIGHT};
-use crate::kernel::scan::{Best, Least, Newton, scan};
+use crate::kernel::scan::{Best, Least, scan};
+use crate::kernel::scores::{Newton, Order, Regularized};
 
 /// Count, hessian and gradient, as integers.
 pub type Totals = [f64; 3];
@@ -68,7 +69,12 @@ impl Choice {
 pub struct Question<'a> {
     pub bins: &'a Bins,
     pub total: Totals,
-    pub newton: Newton,
+    /// Its order has the node's bounds but no sign.
+    pub penalties: Regularized,
+    pub monotonic: &'a [i8],
+    pub min_gain: f64,
+    /// The share of the training rows that the tree was given.
+    pub sampled: f64,
     pub least: Least,
     /// By column; None for all.
     pub allowed: Option<&'a [bool]>,
@@ -86,17 +92,34 @@ pub struct Searcher {
 impl Question<'_> {
     /// The score of not splitting.
     fn floor(&self) -> f64 {
-        self.total[SUMS] * self.total[SUMS] / (self.total[WEIGHT] + self.newton.l2)
+        self.penalties.node(self.total[WEIGHT], self.total[SUMS]).1
     }
 
     /// A gain must be more than rounding.
     fn to_beat(&self) -> f64 {
-        self.floor() * (1.0 + 1e-13)
+        self.floor() + self.min_gain.max(self.floor().abs() * 1e-13)
+    }
+
+    fn sign(&self, column: usize) -> f64 {
+        self.monotonic.get(self.bins.edges[column].feature).map_or(0.0, |&sign| sign.into())
     }
 
     #[inline(always)]
-    fn scan<S: Simd>(&self, simd: S, prefixes: &Prefixes, cuts: Range<usize>) -> Option<Best> {
-        scan(simd, self.newton, prefixes, cuts, &self.total, self.least, self.to_beat())
+    fn scan<S: Simd>(&self, simd: S, sign: f64, prefixes: &Prefixes, cuts: Range<usize>) -> Option<Best> {
+        let Regularized { l1, l2, order } = self.penalties;
+        if l1 == 0.0 && self.monotonic.is_empty() {
+            scan::<_, false>(simd, Newton { l2 }, prefixes, cuts, &self.total, self.least, self.to_beat())
+        } else {
+            scan::<_, false>(
+                simd,
+                Regularized { l1, l2, order: Order { sign, ..order } },
+                prefixes,
+                cuts,
+                &self.total,
+                self.least,
+                self.to_beat(),
+            )
+        }
     }
 
     fn threshold(
@@ -123,30 +146,35 @@ impl Searcher {
         let mut best = None;
         let counts = prefixes.lane(COUNT);
         let has_missing = |place: usize| counts[group.starts[place + 1] - 2] < node.total[COUNT];
+        let allowed = |place: &usize| node.allowed.is_none_or(|allowed| allowed[group.columns[*place]]);
+        // Neighbouring numeric columns under the same constraint are scanned as one run of cuts.
+        let run_sign = |place: usize| {
+            Some(group.columns[place])
+                .filter(|&column| allowed(&place) && !node.bins.edges[column].by_level)
+                .map(|column| node.sign(column))
+        };
         dispatch!(simd => {
-            // Neighbouring numeric columns are scanned as one run of cuts.
-            let mut run_start = 0;
-            for place in 0..=group.columns.len() {
-                let column = group.columns.get(place).copied().filter(|&column| node.allowed.is_none_or(|allowed| allowed[column]));
-                let by_level = column.is_some_and(|column| node.bins.edges[column].by_level);
-                if column.is_none() || by_level {
-                    let cuts = group.starts[run_start]..group.starts[place];
-                    if !cuts.is_empty() && let Some(found) = node.scan(simd, prefixes, cuts) {
-                        let place = group.starts.partition_point(|&start| start <= found.cut) - 1;
-                        let bin = found.cut - group.starts[place];
-                        node.threshold(group.columns[place], bin, has_missing(place).then_some(true), prefixes, found).offer(&mut best);
+            let mut place = 0;
+            while place < group.columns.len() {
+                let (start, sign) = (place, run_sign(place));
+                place += 1;
+                let Some(sign) = sign else {
+                    if allowed(&start) {
+                        self.search_levels(simd, node, group.columns[start], prefixes, group.cells_of(start), &mut best);
                     }
-                    run_start = place + 1;
+                    continue;
+                };
+                place += (place..group.columns.len()).take_while(|&next| run_sign(next) == Some(sign)).count();
+                if let Some(found) = node.scan(simd, sign, prefixes, group.starts[start]..group.starts[place]) {
+                    let place = group.starts.partition_point(|&start| start <= found.cut) - 1;
+                    let bin = found.cut - group.starts[place];
+                    node.threshold(group.columns[place], bin, has_missing(place).then_some(true), prefixes, found).offer(&mut best);
                 }
-                if let (Some(column), true) = (column, by_level) {
-                    self.search_levels(simd, node, column, prefixes, group.cells_of(place), &mut best);
-                }
-            }
-            for (place, &column) in group.columns.iter().enumerate() {
-                if has_missing(place) && !node.bins.edges[column].by_level && node.allowed.is_none_or(|allowed| allowed[column]) {
-                    self.missing_left.set_missing_left(prefixes, group.starts[place]..group.starts[place + 1] - 1, &node.total);
-                    if let Some(found) = node.scan(simd, &self.missing_left, 0..group.cells_of(place).len() - 1) {
-                        node.threshold(column, found.cut, Some(false), &self.missing_left, found).offer(&mut best);
+                for place in (start..place).filter(|&place| has_missing(place)) {
+                    let bins = group.cells_of(place).start..group.cells_of(place).end - 1;
+                    self.missing_left.set_missing_left(prefixes, bins.clone(), &node.total);
+                    if let Some(found) = node.scan(simd, sign, &self.missing_left, 0..bins.len()) {
+                        node.threshold(group.columns[place], found.cut, Some(false), &self.missing_left, found).offer(&mut best);
                     }
                 }
             }
@@ -166,16 +194,23 @@ impl Searcher {
     ) {
         let (edges, Some(evidence)) = (&node.bins.edges[column], &node.evidence[column]) else { return };
         let squares = (node.squares - node.total[SUMS] * node.total[SUMS] / node.total[COUNT]).max(0.0);
-        let sums =
-            LevelSums { prefixes, cells, total: &node.total, evidence, codes: None, sampled: 1.0, squares };
+        let sums = LevelSums {
+            prefixes,
+            cells,
+            total: &node.total,
+            evidence,
+            codes: None,
+            sampled: node.sampled,
+            squares,
+        };
         let outcome = self.subsets.search(
             simd,
             &sums,
             (node.floor(), node.to_beat()),
             #[inline(always)]
-            |simd, sorted, cuts| node.scan(simd, sorted, 0..cuts),
+            |simd, sorted, cuts| node.scan(simd, 0.0, sorted, 0..cuts),
         );
-        if let Outcome::Searched(Some(subset)) = outcome {
+        if let (_, Some(subset)) = outcome {
             let (gain, left) =
                 (subset.score - node.floor(), [COUNT, WEIGHT, SUMS].map(|lane| subset.left[lane]));
             Choice { gain, cut: subset.into_cut(edges.feature, |bin| bin, edges.missing_bin() as u32), left }

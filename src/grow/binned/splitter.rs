@@ -5,13 +5,15 @@
 //! up, or by groups of columns. Sums are integers, so both give the same tree.
 
 use super::search::{Choice, Question, Searcher, Totals, accumulate};
-use super::shard::{Route, Shard, child_node};
-use super::{Grower, Memory};
-use crate::grow::{Cut, Splitter};
-use crate::kernel::cells::{COUNT, Cell, Prefixes, WEIGHT};
+use super::shard::Shard;
+use super::{Grower, Grown, Memory, route};
+use crate::grow::Splitter;
+use crate::grow::router::child_node;
+use crate::kernel::cells::{COUNT, Cell, Prefixes, SUMS, WEIGHT};
 use crate::kernel::fill::Workspace;
 use crate::kernel::quantize::Quantizer;
-use crate::kernel::scan::{Least, Newton};
+use crate::kernel::scan::Least;
+use crate::kernel::scores::{Order, Regularized, UNBOUNDED};
 use crate::model::Rule;
 use crate::rng::Rng;
 use crate::{Exec, Result, dispatch};
@@ -36,6 +38,12 @@ pub struct Node {
     id: usize,
     total: Totals,
     squares: i64,
+    /// What monotonic constraints leave for its value, on the integers' scale.
+    bounds: [f64; 2],
+    /// The features above it, if interactions are constrained.
+    path: Vec<usize>,
+    /// Whether it is to be searched, and if so in which columns; None for all.
+    wanted: Option<Option<Vec<bool>>>,
     histogram: Option<Histogram>,
     choice: Option<Choice>,
 }
@@ -49,15 +57,10 @@ pub struct BinnedSplitter<'a> {
     /// For squared gradients, if any column is tested.
     pub squares_scale: Option<f64>,
     pub rng: Rng,
-    /// Each split so far.
-    pub cuts: Vec<Cut>,
-    pub leaves: usize,
+    pub root_rows: f64,
+    /// Gathers all but the splits.
+    pub grown: Grown,
     pub exec: &'a Exec<'a>,
-}
-
-/// A node to search, with the columns drawn for it.
-struct Wanted {
-    allowed: Option<Vec<bool>>,
 }
 
 impl BinnedSplitter<'_> {
@@ -68,33 +71,34 @@ impl BinnedSplitter<'_> {
         }
     }
 
-    fn wanted(&mut self) -> Wanted {
-        let (bins, mut unseen) = (self.grower.bins, self.grower.features);
-        let mut to_draw = self.grower.rules.max_features;
-        // The binned columns come first in the draw; the rest could not split anyway.
-        let mut draw = |_| {
-            let drawn = self.rng.below(unseen) < to_draw;
-            (unseen, to_draw) = (unseen - 1, to_draw - usize::from(drawn));
-            drawn
-        };
-        Wanted {
-            allowed: (self.grower.rules.max_features < self.grower.features)
-                .then(|| (0..bins.edges.len()).map(&mut draw).collect()),
-        }
+    fn penalties(&self, bounds: [f64; 2]) -> Regularized {
+        let (rules, [hessians, gradients]) = (&self.grower.rules, self.quantizer.scales);
+        Regularized { l1: rules.l1 * gradients, l2: rules.l2 * hessians, order: Order { sign: 0.0, bounds } }
     }
 
-    /// Makes `first` in every shard, then fills `node`'s histogram. If a sibling is given, it
-    /// holds their parent's histogram and totals, which become its own. Searches those wanted.
+    /// How many times larger a gain is on the integers' scale.
+    fn gain_scale(&self) -> f64 {
+        self.quantizer.scales[1] * (self.quantizer.scales[1] / self.quantizer.scales[0])
+    }
+
+    fn node(&mut self, id: usize, total: Totals, bounds: [f64; 2], path: Vec<usize>, search: bool) -> Node {
+        let wanted = search.then(|| self.grower.draw_columns(&path, &mut self.rng));
+        Node { id, total, squares: 0, bounds, path, wanted, histogram: None, choice: None }
+    }
+
+    /// Does `first` to every shard, which moves `moved` rows, then fills `node`'s histogram. If
+    /// a sibling is given, it holds their parent's histogram and squares, which become its own.
     fn examine(
         &mut self,
         first: &(dyn Fn(&mut Shard) + Sync),
         moved: usize,
-        node: (&mut Node, Option<Wanted>),
-        sibling: Option<(&mut Node, Option<Wanted>)>,
+        node: &mut Node,
+        mut sibling: Option<&mut Node>,
     ) {
-        let (least, Self { grower, memory, shards, output, quantizer, squares_scale, exec, .. }) =
-            (self.least(), self);
-        let (groups, id, (node, wanted)) = (&grower.groups, node.0.id, node);
+        let (least, penalties, min_gain) =
+            (self.least(), self.penalties(UNBOUNDED), self.grower.rules.min_gain * self.gain_scale());
+        let Self { grower, memory, shards, output, quantizer, squares_scale, root_rows, exec, .. } = self;
+        let (groups, id) = (&grower.groups, node.id);
         let (fill_work, scan_work) = (node.total[COUNT] as usize * grower.adds_per_row, 6 * grower.cells);
         let by_groups = groups.len() >= 2 * exec.threads()
             || shards.len() == 1
@@ -123,30 +127,28 @@ impl BinnedSplitter<'_> {
             *histograms_made += 1;
             groups.iter().map(|group| Prefixes::new(3, group.scanned_cells())).collect()
         });
-        let (mut sibling, sibling_wanted) =
-            sibling.map_or((None, None), |(sibling, wanted)| (Some(sibling), wanted));
-        if let Some(sibling) = &mut sibling {
+        let mut parent_histogram = sibling.as_mut().and_then(|sibling| {
             sibling.squares -= node.squares;
-        }
-        let squares = [node.squares, sibling.as_ref().map_or(0, |sibling| sibling.squares)];
-        let sibling_total = sibling.as_ref().map(|sibling| sibling.total);
-        let newton = Newton { l2: grower.rules.l2 * quantizer.scales[0] };
-        let search = |searcher: &mut Searcher,
-                      group,
-                      prefixes: &Prefixes,
-                      total,
-                      squares: i64,
-                      wanted: &Option<Wanted>| {
-            let squares =
-                squares_scale.map_or(0.0, |scale| squares as f64 / scale * quantizer.scales[1].powi(2));
-            let allowed = wanted.as_ref()?.allowed.as_deref();
-            searcher.search(
-                &Question { bins: grower.bins, total, newton, least, allowed, evidence, squares },
-                group,
-                prefixes,
-            )
+            sibling.histogram.take()
+        });
+        let search = |searcher: &mut Searcher, group, prefixes: &Prefixes, total: Totals, node: &Node| {
+            let question = Question {
+                bins: grower.bins,
+                total,
+                penalties: Regularized { order: Order { sign: 0.0, bounds: node.bounds }, ..penalties },
+                monotonic: grower.rules.monotonic,
+                min_gain,
+                sampled: root_rows.max(total[COUNT]) / grower.bins.rows as f64,
+                least,
+                allowed: node.wanted.as_ref()?.as_deref(),
+                evidence,
+                squares: squares_scale.map_or(0.0, |scale| {
+                    node.squares as f64 / scale * quantizer.scales[1] * quantizer.scales[1]
+                }),
+            };
+            searcher.search(&question, group, prefixes)
         };
-        let mut parents = sibling.iter_mut().flat_map(|sibling| sibling.histogram.iter_mut().flatten());
+        let mut parents = parent_histogram.iter_mut().flatten();
         let mut filled: Vec<_> = partials
             .iter_mut()
             .take(if by_rows { shards.len() } else { 0 })
@@ -170,15 +172,18 @@ impl BinnedSplitter<'_> {
                     cells
                 };
                 let total = accumulate(group, cells, quantizer.count_bits, prefixes);
-                let own = search(searcher, group, prefixes, total, squares[0], &wanted);
-                let siblings = parent.zip(sibling_total).filter(|_| sibling_wanted.is_some()).and_then(|(parent, total)| {
+                let own = search(searcher, group, prefixes, total, node);
+                let siblings = parent.zip(sibling.as_deref().filter(|sibling| sibling.wanted.is_some())).and_then(|(parent, sibling)| {
                     dispatch!(_ => parent.subtract(prefixes));
-                    search(searcher, group, parent, total, squares[1], &sibling_wanted)
+                    search(searcher, group, parent, sibling.total, sibling)
                 });
                 (total, own, siblings)
             })
         });
         node.histogram = Some(histogram);
+        if let Some(sibling) = &mut sibling {
+            sibling.histogram = parent_histogram;
+        }
         for (total, own, siblings) in results {
             node.total = total;
             own.into_iter().for_each(|choice| choice.offer(&mut node.choice));
@@ -198,12 +203,10 @@ impl Splitter for BinnedSplitter<'_> {
     type Node = Node;
 
     fn root(&mut self) -> Result<Node> {
-        let rows = self.grower.bins.rows;
-        let mut root =
-            Node { id: 0, total: [rows as f64, 0.0, 0.0], squares: 0, histogram: None, choice: None };
-        let wanted = Some(self.wanted());
-        let (output, quantizer) = (self.output, self.quantizer);
-        self.examine(&|shard| shard.begin(output, &quantizer), rows, (&mut root, wanted), None);
+        let (rows, output, quantizer) = (self.grower.bins.rows, self.output, self.quantizer);
+        let mut root = self.node(0, [rows as f64, 0.0, 0.0], UNBOUNDED, Vec::new(), true);
+        self.examine(&|shard| shard.begin(output, &quantizer), rows, &mut root, None);
+        self.root_rows = root.total[COUNT];
         Ok(root)
     }
 
@@ -213,38 +216,39 @@ impl Splitter for BinnedSplitter<'_> {
 
     fn split(&mut self, mut parent: Node, search: bool) -> Result<(Rule, [Node; 2])> {
         self.exec.check()?;
-        let Choice { cut, left, .. } = parent.choice.take().expect("a node with a gain");
+        let Choice { cut, left, gain } = parent.choice.take().expect("a node with a gain");
+        let (rules, least, penalties) = (&self.grower.rules, self.least(), self.penalties(parent.bounds));
         let totals = [left, [0, 1, 2].map(|lane| parent.total[lane] - left[lane])];
-        let mut children = [0, 1].map(|side| Node {
-            id: child_node(self.cuts.len(), side),
-            total: totals[side],
-            squares: 0,
-            histogram: None,
-            choice: None,
+        let order = Order {
+            sign: rules.monotonic.get(cut.feature).map_or(0.0, |&sign| sign.into()),
+            bounds: parent.bounds,
+        };
+        let bounds = order.divide(totals.map(|total| penalties.node(total[WEIGHT], total[SUMS]).0));
+        let mut children = [0, 1].map(|side| {
+            let can_split = search
+                && totals[side][COUNT] >= 2.0 * least.count
+                && totals[side][WEIGHT] >= 2.0 * least.weight;
+            let path = rules.interactions.extend(&parent.path, cut.feature);
+            self.node(child_node(self.grown.cuts.len(), side), totals[side], bounds[side], path, can_split)
         });
         let smaller = usize::from(totals[1][COUNT] < totals[0][COUNT]);
         let rule = cut.rule(smaller == 0);
-        self.cuts.push(cut);
+        self.grown.cuts.push(cut);
+        self.grown.gains.push(gain / self.gain_scale());
 
-        let least = self.least();
-        let can_split = |total: Totals| {
-            search && total[COUNT] >= 2.0 * least.count && total[WEIGHT] >= 2.0 * least.weight
-        };
-        let mut wanted = totals.map(|total| can_split(total).then(|| self.wanted()));
         let (route, parent_id, moved) =
-            (Route::new(&rule, self.grower.bins), parent.id, parent.total[COUNT] as usize);
-        let partition = |shard: &mut Shard| shard.split(parent_id, &route);
+            (route(&rule, self.grower.bins), parent.id, parent.total[COUNT] as usize);
+        let partition = |shard: &mut Shard| shard.router.split(parent_id, &route);
         let [small, large] = children.get_disjoint_mut([smaller, 1 - smaller]).expect("two sides");
-        let (small_wanted, large_wanted) = (wanted[smaller].take(), wanted[1 - smaller].take());
-        if small_wanted.is_none() && large_wanted.is_none() {
+        if small.wanted.is_none() && large.wanted.is_none() {
             self.exec.map_if(moved >= PARALLEL_WORK, self.shards.iter_mut(), |shard, _| partition(shard));
             self.release(&mut parent);
         } else if parent.histogram.is_some() {
             (large.histogram, large.squares) = (parent.histogram, parent.squares);
-            self.examine(&partition, moved, (small, small_wanted), Some((large, large_wanted)));
+            self.examine(&partition, moved, small, Some(large));
         } else {
-            self.examine(&partition, moved, (small, small_wanted), None);
-            self.examine(&|_| {}, 0, (large, large_wanted), None);
+            self.examine(&partition, moved, small, None);
+            self.examine(&|_| {}, 0, large, None);
         }
         let in_use = self.memory.histograms_made - self.memory.spare_histograms.len();
         if in_use * 24 * self.grower.cells > HISTOGRAM_BUDGET {
@@ -255,7 +259,8 @@ impl Splitter for BinnedSplitter<'_> {
 
     fn leaf(&mut self, mut node: Node) -> usize {
         self.release(&mut node);
-        self.leaves += 1;
-        self.leaves - 1
+        let [hessians, gradients] = self.quantizer.scales;
+        self.grown.bounds.push(node.bounds.map(|bound| bound * hessians / gradients));
+        self.grown.bounds.len() - 1
     }
 }

@@ -1,70 +1,60 @@
 //! Finds the best split of a node among the columns that it is shown.
 //!
 //! A column's rows are placed in cells, and the cuts between cells are scanned. Small nodes
-//! get a cell for each value. Large ones spread their own range of ranks over a bounded
-//! number of cells, so cuts get finer with depth, and any two different values can be parted.
+//! and exact trees get a cell for each value. Other nodes spread their own range of ranks over
+//! a bounded number of cells, so cuts get finer with depth and any two values can be parted.
 
-use super::summary::{Summary, first};
+use super::Thresholds;
+use super::histogram::Histogram;
+use super::question::Question;
+use super::summary::first;
 use crate::data::codes::{Codes, intersect};
 use crate::data::cuts::between;
 use crate::data::ranks::RankedColumn;
 use crate::dispatch;
-use crate::grow::categories::{LevelSums, Outcome, Subsets};
+use crate::grow::categories::{LevelSums, Look, Subset, Subsets};
 use crate::grow::evidence::Evidence;
 use crate::grow::{Cut, Division};
 use crate::kernel::Simd;
-use crate::kernel::cells::{Cell, Prefixes, SUMS, WEIGHT, scatter};
+use crate::kernel::cells::{COUNT, Prefixes, SUMS, WEIGHT};
 use crate::kernel::keys::{Keys, MAX_ORDERED};
 use crate::kernel::pairwise::{FewRows, classify, sum_up_to_each};
 use crate::kernel::partition::Sides;
-use crate::kernel::scan::{Best, Least, NO_SCORE, Variance, scan};
-
-/// The node being searched.
-pub struct Question<'a> {
-    pub rows: &'a [u32],
-    pub summary: &'a Summary,
-    pub least: Least,
-    /// The share of the training rows that the tree was given.
-    pub sampled: f64,
-}
-
-impl Question<'_> {
-    #[inline(always)]
-    fn scan<S: Simd>(&self, simd: S, prefixes: &Prefixes, cuts: usize, to_beat: f64) -> Option<Best> {
-        scan(simd, Variance, prefixes, 0..cuts, &self.summary.total, self.least, to_beat)
-    }
-
-    /// The base-2 logarithm of the most cells worth scanning, each of which costs a few rows.
-    #[inline(always)]
-    fn cell_bits(&self) -> u32 {
-        let lanes = self.summary.total.len() - SUMS;
-        (self.rows.len() / lanes).max(1).ilog2().clamp(if lanes == 1 { 6 } else { 5 }, 10)
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Look {
-    Constant,
-    /// Its levels differ by no more than chance, so it does not count as drawn.
-    Chance,
-    Varies,
-}
+use crate::kernel::scan::{Best, NO_SCORE};
+use crate::kernel::scores::{Order, Variance};
+use crate::model::Criterion;
+use crate::rng::{Purpose, Rng};
 
 pub struct Found {
     pub score: f64,
     pub left_weight: f64,
     feature: usize,
     way: Way,
+    /// Whether the column's keys are still in `best_keys`.
+    kept: bool,
 }
 
 enum Way {
-    /// Ranks up to `cut` go left. `kept` if the column's keys are still in `best_keys`.
+    /// Ranks up to `cut` go left. `drawn` is the threshold, if it was a random one.
     Rank {
         cut: u32,
         missing_right: Option<bool>,
-        kept: bool,
+        drawn: Option<f64>,
     },
     Levels(Box<Cut>),
+}
+
+/// How keys were placed in cells. Missing values take the cell after the others.
+#[derive(Clone, Copy)]
+enum Placing {
+    /// In cell `(key - low) >> shift`.
+    Grid {
+        low: u32,
+        shift: u32,
+    },
+    InOrder,
+    /// On either side of a random threshold, under which is this rank.
+    Beside(u32, f64),
 }
 
 #[derive(Default)]
@@ -73,6 +63,7 @@ pub struct Finder {
     few_rows: FewRows,
     keys: Keys,
     best_keys: Keys,
+    key_bits: Vec<(u64, u32)>,
     histogram: Histogram,
     missing_left: Prefixes,
     subsets: Subsets,
@@ -86,77 +77,16 @@ pub struct Finder {
     cell_of_level: Vec<u32>,
 }
 
-#[derive(Default)]
-struct Histogram {
-    places: Vec<u32>,
-    /// Clear between columns.
-    cells: Vec<Cell>,
-    prefixes: Prefixes,
-}
-
-impl Histogram {
-    #[inline(always)]
-    fn places(&mut self, keys: usize) -> &mut [u32] {
-        first(&mut self.places, keys + 32)
-    }
-
-    /// Sums the node's rows into their places. If only some rows are `listed`, all the
-    /// others go to the place after theirs.
-    #[inline(always)]
-    fn fill<S: Simd>(&mut self, simd: S, summary: &Summary, count: usize, listed: Option<&[(u32, u32)]>) {
-        let (cells, rows, places) =
-            (first(&mut self.cells, count.next_multiple_of(4)), summary.cells(), &self.places[..]);
-        match listed {
-            None => scatter(simd, places, rows, cells),
-            Some(entries) => {
-                let mut rest = summary.total_cell;
-                for (&(row, _), &place) in entries.iter().zip(places) {
-                    cells[place as usize] += rows[row as usize];
-                    rest -= rows[row as usize];
-                }
-                cells[places[entries.len()] as usize] += rest;
-            }
-        }
-        self.prefixes.reshape(summary.total.len(), count);
-        self.prefixes.accumulate(simd, cells, summary.count_bits);
-        if summary.spread.is_empty() {
-            return;
-        }
-        let (sums, stride) = self.prefixes.sums_mut();
-        sums.fill(0.0);
-        for output in summary.spread.chunks_exact(rows.len()) {
-            let mut add = |&(lane, amount): &(u32, f64), place: u32| {
-                sums[lane as usize * stride + place as usize] += amount
-            };
-            match listed {
-                None => output.iter().zip(places).for_each(|(row, &place)| add(row, place)),
-                Some(entries) => entries
-                    .iter()
-                    .zip(places)
-                    .for_each(|(entry, &place)| add(&output[entry.0 as usize], place)),
-            }
-        }
-        if let Some(entries) = listed {
-            for (lane, total) in sums.chunks_exact_mut(stride).zip(&summary.total[SUMS..]) {
-                lane[places[entries.len()] as usize] += total - lane.iter().sum::<f64>();
-            }
-        }
-        self.prefixes.accumulate_sums(simd, count);
-    }
-}
-
 impl Finder {
-    /// `sparse_rows` is the table's number of rows, if any column may be sparse.
     #[inline(always)]
-    pub fn begin(&mut self, node: &Question, sparse_rows: Option<usize>) {
-        let rows = node.rows;
+    pub fn begin(&mut self, node: &Question) {
         if node.summary.is_few {
-            self.few_rows.set(rows);
+            self.few_rows.set(node.rows);
         }
         (self.best, self.squares) = (None, None);
-        if let Some(count) = sparse_rows {
-            let places = first(&mut self.place_of_row, count);
-            rows.iter().zip(0..).for_each(|(&row, place)| places[row as usize] = place);
+        if node.ground.data.features.sparse().is_some() {
+            let places = first(&mut self.place_of_row, node.ground.data.rows().len());
+            node.rows.iter().zip(0..).for_each(|(&row, place)| places[row as usize] = place);
         }
     }
 
@@ -165,29 +95,29 @@ impl Finder {
         self.best.take()
     }
 
+    /// Keeps another finder's split if it is better.
+    pub fn adopt(&mut self, found: Found) {
+        if found.score > self.to_beat() {
+            self.best = Some(Found { kept: false, ..found });
+        }
+    }
+
     #[inline(always)]
     fn to_beat(&self) -> f64 {
         self.best.as_ref().map_or(NO_SCORE, |best| best.score)
     }
 
-    /// `evidence` is given for a column that splits by subsets of levels.
     #[inline(always)]
-    pub fn look<S: Simd>(
-        &mut self,
-        simd: S,
-        node: &Question,
-        feature: usize,
-        column: &RankedColumn,
-        evidence: Option<&Evidence>,
-    ) -> Look {
-        let rows = node.rows;
+    pub fn look<S: Simd>(&mut self, simd: S, node: &Question, feature: usize) -> Look {
+        let (rows, column) = (node.rows, &node.ground.columns[feature]);
         let mut listed = false;
         if let Codes::Sparse { entries, zero } = &column.ranks {
             self.find_entries(entries, rows);
             if self.entries.is_empty() {
                 return Look::Constant;
             }
-            listed = rows.len() > MAX_ORDERED.max(4 * self.entries.len());
+            listed = rows.len() > MAX_ORDERED.max(4 * self.entries.len())
+                && node.criterion() != Criterion::Absolute;
             self.keys.set(if listed { self.entries.len() + 1 } else { rows.len() }, |keys| {
                 keys.fill(*zero);
                 for (index, &(place, rank)) in self.entries.iter().enumerate() {
@@ -195,6 +125,7 @@ impl Finder {
                 }
             });
         }
+        let evidence = node.ground.evidence[feature].as_deref();
         if node.summary.is_few && evidence.is_none() {
             let look = match rows.len() {
                 ..=8 => self.search_few::<S, 1>(simd, node, feature, column),
@@ -205,6 +136,10 @@ impl Finder {
             if let Some(look) = look {
                 return look;
             }
+        } else if evidence.is_none()
+            && let Some(look) = self.search_every_rank(simd, node, feature, column)
+        {
+            return look;
         } else if !matches!(column.ranks, Codes::Sparse { .. }) {
             self.keys.set(
                 rows.len(),
@@ -214,7 +149,7 @@ impl Finder {
         }
         match evidence {
             Some(evidence) => dispatch!(simd => self.search_levels(simd, node, feature, column, evidence)),
-            None => self.search_ranks(simd, node, feature, column.missing(), listed),
+            None => self.search_ranks(simd, node, feature, column, listed),
         }
     }
 
@@ -264,10 +199,52 @@ impl Finder {
             summary.total.len(),
             prefixes,
         );
-        if let Some(Best { score, cut: row }) = node.scan(simd, prefixes, count, to_beat) {
-            let way = Way::Rank { cut: self.keys.as_slice()[row], missing_right: None, kept: true };
-            self.best = Some(Found { score, left_weight: prefixes.lane(WEIGHT)[row], feature, way });
+        if let Some(Best { score, cut: row }) = node.scan(simd, feature, prefixes, count, to_beat) {
+            let way = Way::Rank { cut: self.keys.as_slice()[row], missing_right: None, drawn: None };
+            self.best =
+                Some(Found { score, left_weight: prefixes.lane(WEIGHT)[row], feature, way, kept: true });
             std::mem::swap(&mut self.keys, &mut self.best_keys);
+        }
+        Some(Look::Varies)
+    }
+
+    /// Where rows far outnumber a column's values, it is quickest to give each value a cell
+    /// without first finding the node's range. None if that does not apply.
+    #[inline(always)]
+    fn search_every_rank<S: Simd>(
+        &mut self,
+        simd: S,
+        node: &Question,
+        feature: usize,
+        column: &RankedColumn,
+    ) -> Option<Look> {
+        let (rows, summary, cells) = (node.rows, node.summary, column.values.len());
+        let suits = match node.ground.growth.thresholds {
+            Thresholds::Spread => cells <= 1 << node.cell_bits(),
+            thresholds => thresholds == Thresholds::All,
+        };
+        match &column.ranks {
+            _ if !suits
+                || 2 * cells > rows.len()
+                || !summary.spread.is_empty()
+                || node.criterion() == Criterion::Absolute =>
+            {
+                return None;
+            }
+            Codes::Bytes(ranks) => self.histogram.fill_by_rank(simd, summary, rows, ranks, cells + 1),
+            Codes::Words(ranks) => self.histogram.fill_by_rank(simd, summary, rows, ranks, cells + 1),
+            _ => return None,
+        }
+        let counts = &self.histogram.prefixes.lane(COUNT)[..=cells];
+        if counts[counts.partition_point(|&count| count == 0.0)] == summary.total[COUNT] {
+            return Some(Look::Constant);
+        }
+        let has_missing = counts[cells - 1] < summary.total[COUNT];
+        if let Some((Best { score, cut }, left_weight, missing_right)) =
+            self.best_cell(simd, node, feature, cells, has_missing)
+        {
+            let way = Way::Rank { cut: cut as u32, missing_right, drawn: None };
+            self.best = Some(Found { score, left_weight, feature, way, kept: false });
         }
         Some(Look::Varies)
     }
@@ -278,30 +255,39 @@ impl Finder {
         simd: S,
         node: &Question,
         feature: usize,
-        missing: u32,
+        column: &RankedColumn,
         listed: bool,
     ) -> Look {
-        let (count, keys) = (node.rows.len(), self.keys.as_slice());
+        let (count, missing, thresholds) = (node.rows.len(), column.missing(), node.ground.growth.thresholds);
         let (low, high, has_missing) = self.keys.span(simd, missing);
         if low == missing || (low == high && !has_missing) {
             return Look::Constant;
         }
+        let (keys, range) = (self.keys.as_slice(), (high - low) as usize);
         let places = self.histogram.places(keys.len());
-        let small = count <= MAX_ORDERED;
-        let ordered = small && (high - low) as usize >= count.next_multiple_of(4);
-        let shift = if small {
-            0
-        } else {
-            (u32::BITS - (high - low).leading_zeros()).saturating_sub(node.cell_bits())
-        };
-        // Missing values take the cell after these.
-        let cells = if ordered {
+        let (placing, cells) = if thresholds == Thresholds::Random && low < high {
+            let (cut, threshold) =
+                draw_threshold(column, low, high, Rng::new(node.seed, Purpose::Features, feature).unit());
+            self.keys.place_beside(cut, missing, places);
+            (Placing::Beside(cut, threshold), 2)
+        } else if count <= MAX_ORDERED && range >= count.next_multiple_of(4) {
             self.keys.place_in_order(simd, places);
-            count - if has_missing { keys.iter().filter(|&&key| key == missing).count() } else { 0 }
+            (
+                Placing::InOrder,
+                count - if has_missing { keys.iter().filter(|&&key| key == missing).count() } else { 0 },
+            )
+        } else if count > MAX_ORDERED && thresholds == Thresholds::All && range >= 2 * keys.len() {
+            (Placing::InOrder, self.keys.place_distinct((low, high), &mut self.key_bits, places))
         } else {
+            let is_spread = count > MAX_ORDERED && thresholds == Thresholds::Spread;
+            let shift = if is_spread {
+                (u32::BITS - (high - low).leading_zeros()).saturating_sub(node.cell_bits())
+            } else {
+                0
+            };
             let cells = ((high - low) >> shift) + 1;
             self.keys.place_on_grid(simd, (low, shift), (missing, cells), places);
-            cells as usize
+            (Placing::Grid { low, shift }, cells as usize)
         };
         self.histogram.fill(
             simd,
@@ -309,35 +295,71 @@ impl Finder {
             cells + usize::from(has_missing),
             listed.then_some(&self.entries),
         );
-        let (mut prefixes, mut missing_right) = (&self.histogram.prefixes, has_missing.then_some(true));
-        let mut best = node.scan(simd, prefixes, cells, self.to_beat());
-        if has_missing {
-            let to_beat = best.map_or(self.to_beat(), |best| best.score);
-            self.missing_left.set_missing_left(prefixes, 0..cells, &node.summary.total);
-            if let Some(better) = node.scan(simd, &self.missing_left, cells, to_beat) {
-                (best, prefixes, missing_right) = (Some(better), &self.missing_left, Some(false));
-            }
-        }
-        if let Some(Best { score, cut: cell }) = best {
-            let cut = if ordered {
-                let up_to_cell = keys
-                    .iter()
-                    .zip(&self.histogram.places)
-                    .map(|(&key, &place)| if place as usize <= cell { key } else { 0 });
-                up_to_cell.fold(0, u32::max)
-            } else {
-                (low + ((cell as u32 + 1) << shift) - 1).min(high)
+        if let Some((Best { score, cut: cell }, left_weight, missing_right)) =
+            self.best_cell(simd, node, feature, cells, has_missing)
+        {
+            let (cut, drawn) = match placing {
+                Placing::Grid { low, shift } => ((low + ((cell as u32 + 1) << shift) - 1).min(high), None),
+                Placing::InOrder => {
+                    let placed = self.keys.as_slice().iter().zip(&self.histogram.places);
+                    (
+                        placed
+                            .map(|(&key, &place)| if place <= cell as u32 { key } else { 0 })
+                            .fold(0, u32::max),
+                        None,
+                    )
+                }
+                Placing::Beside(cut, threshold) if cell == 0 => (cut, Some(threshold)),
+                Placing::Beside(..) => (high, None),
             };
-            let left_weight = prefixes.lane(WEIGHT)[cell];
             self.best = Some(Found {
                 score,
                 left_weight,
                 feature,
-                way: Way::Rank { cut, missing_right, kept: !listed },
+                way: Way::Rank { cut, missing_right, drawn },
+                kept: !listed,
             });
             std::mem::swap(&mut self.keys, &mut self.best_keys);
         }
         Look::Varies
+    }
+
+    /// Scans the filled cells with missing values on each side in turn. If a cut beats the best
+    /// so far, returns it, its left weight, and whether missing values go right.
+    #[inline(always)]
+    fn best_cell<S: Simd>(
+        &mut self,
+        simd: S,
+        node: &Question,
+        feature: usize,
+        cells: usize,
+        has_missing: bool,
+    ) -> Option<(Best, f64, Option<bool>)> {
+        let (mut to_beat, mut best) = (self.to_beat(), None);
+        let Histogram { places, prefixes, .. } = &mut self.histogram;
+        if has_missing {
+            self.missing_left.set_missing_left(prefixes, 0..cells, &node.summary.total);
+        }
+        for (prefixes, missing_right) in [(prefixes, true), (&mut self.missing_left, false)] {
+            if node.criterion() == Criterion::Absolute {
+                node.medians.score(
+                    places,
+                    !missing_right,
+                    node.order(feature),
+                    &mut prefixes.lane_mut(SUMS)[..cells],
+                );
+            }
+            if let Some(found) = node.scan(simd, feature, prefixes, cells, to_beat) {
+                (to_beat, best) = (
+                    found.score,
+                    Some((found, prefixes.lane(WEIGHT)[found.cut], has_missing.then_some(missing_right))),
+                );
+            }
+            if !has_missing {
+                break;
+            }
+        }
+        best
     }
 
     #[inline(always)]
@@ -349,7 +371,7 @@ impl Finder {
         column: &RankedColumn,
         evidence: &Evidence,
     ) -> Look {
-        let (keys, to_beat) = (self.keys.as_slice(), self.to_beat());
+        let keys = self.keys.as_slice();
         let cell_of_level = first(&mut self.cell_of_level, column.values.len() + 1);
         self.levels.clear();
         for (place, &key) in self.histogram.places(keys.len()).iter_mut().zip(keys) {
@@ -371,33 +393,55 @@ impl Finder {
         } else {
             0.0
         };
+        let (prefixes, codes) = (&self.histogram.prefixes, Some(&self.levels[..]));
         let sums = LevelSums {
-            prefixes: &self.histogram.prefixes,
+            prefixes,
             cells: 0..self.levels.len(),
             total: &node.summary.total,
             evidence,
-            codes: Some(&self.levels),
+            codes,
             sampled: node.sampled,
             squares,
         };
-        match self.subsets.search(
+        // Absolute error has no order of levels to scan, so it scores squared error's subset.
+        let by_median = node.criterion() == Criterion::Absolute;
+        let to_beat =
+            if by_median { NO_SCORE } else { self.best.as_ref().map_or(NO_SCORE, |best| best.score) };
+        let (look, subset) = self.subsets.search(
             simd,
             &sums,
             (0.0, to_beat),
             #[inline(always)]
-            |simd, sorted, cuts| node.scan(simd, sorted, cuts, to_beat),
-        ) {
-            Outcome::Constant => return Look::Constant,
-            Outcome::Chance => return Look::Chance,
-            Outcome::Searched(None) => {}
-            Outcome::Searched(Some(subset)) => {
-                let (score, left_weight) = (subset.score, subset.left[WEIGHT]);
+            |simd, sorted, cuts| {
+                if by_median {
+                    node.scan_by(simd, Variance, sorted, cuts, to_beat)
+                } else {
+                    node.scan(simd, feature, sorted, cuts, to_beat)
+                }
+            },
+        );
+        if let Some(subset) = subset {
+            let score = if by_median { self.absolute_score(node, &subset) } else { subset.score };
+            if score > self.to_beat() {
+                let left_weight = subset.left[WEIGHT];
                 let cut = subset.into_cut(feature, |cell| self.levels[cell as usize], column.missing());
-                self.best = Some(Found { score, left_weight, feature, way: Way::Levels(Box::new(cut)) });
+                self.best =
+                    Some(Found { score, left_weight, feature, way: Way::Levels(Box::new(cut)), kept: true });
                 std::mem::swap(&mut self.keys, &mut self.best_keys);
             }
         }
-        Look::Varies
+        look
+    }
+
+    fn absolute_score(&self, node: &Question, subset: &Subset) -> f64 {
+        let (mut side_of_cell, mut score) = (vec![0; self.levels.len()], [0.0]);
+        subset.sides[1].iter().for_each(|&cell| side_of_cell[cell as usize] = 1);
+        let sides: Vec<u32> = self.histogram.places[..node.rows.len()]
+            .iter()
+            .map(|&cell| side_of_cell[cell as usize])
+            .collect();
+        node.medians.score(&sides, false, Order::FREE, &mut score);
+        subset.belief * score[0]
     }
 
     /// Marks the rows that go right, and says where the cut lies among the column's values.
@@ -411,29 +455,46 @@ impl Finder {
         sides: &mut Sides,
     ) -> Cut {
         let (feature, column) = (found.feature, &columns[found.feature]);
+        if !found.kept {
+            self.best_keys.set(
+                rows.len(),
+                #[inline(always)]
+                |keys| column.ranks.gather(simd, 0, rows, keys),
+            );
+        }
         match found.way {
-            Way::Rank { cut, missing_right, kept } => {
-                if !kept {
-                    self.best_keys.set(rows.len(), |keys| column.ranks.gather(simd, 0, rows, keys));
-                }
+            Way::Rank { cut, missing_right, drawn } => {
                 let last = column.missing() - u32::from(missing_right == Some(false));
                 let (below, above) = self.best_keys.cut(simd, cut, last, sides);
-                let threshold = column
-                    .values
-                    .get(above as usize)
-                    .map_or(f64::INFINITY, |&above| between(column.values[below as usize], above));
-                Cut { feature, division: Division::Threshold(threshold), missing_right }
+                let midpoint = || {
+                    column
+                        .values
+                        .get(above as usize)
+                        .map_or(f64::INFINITY, |&above| between(column.values[below as usize], above))
+                };
+                Cut { feature, division: Division::Threshold(drawn.unwrap_or_else(midpoint)), missing_right }
             }
             Way::Levels(mut cut) => {
                 let Division::Levels(levels) = &mut cut.division else { unreachable!("made from a subset") };
+                let goes_right = first(&mut self.cell_of_level, column.values.len() + 1);
                 let missing = (cut.missing_right == Some(true)).then_some(column.missing());
                 let right = || levels[1].iter().copied().chain(missing).map(|rank| rank as usize);
-                right().for_each(|rank| self.cell_of_level[rank] = 1);
-                sides.set_with(self.best_keys.as_slice(), |rank| self.cell_of_level[rank as usize] != 0);
-                right().for_each(|rank| self.cell_of_level[rank] = 0);
+                right().for_each(|rank| goes_right[rank] = 1);
+                sides.set_with(self.best_keys.as_slice(), |rank| goes_right[rank as usize] != 0);
+                right().for_each(|rank| goes_right[rank] = 0);
                 levels.iter_mut().flatten().for_each(|rank| *rank = column.values[*rank as usize] as u32);
                 *cut
             }
         }
     }
+}
+
+/// The threshold that is `share` of the way from one rank's value to another's, and the rank
+/// under it. An infinite end is cut off first.
+fn draw_threshold(column: &RankedColumn, low: u32, high: u32, share: f64) -> (u32, f64) {
+    let values = &column.values[low as usize..=high as usize];
+    let (first, last) = (values[0], values[values.len() - 1]);
+    let drawn = (first * (1.0 - share) + last * share).max(first);
+    let threshold = if drawn < last { drawn } else { values[values.len() - 2] };
+    (low + values.partition_point(|&value| value <= threshold) as u32 - 1, threshold)
 }

@@ -1,34 +1,40 @@
-//! Grows deep trees on ranks: one thread to a tree, one column at a time.
+//! Grows trees on ranks, one column at a time.
 
+mod absolute;
 mod finder;
-mod leaf;
+mod histogram;
+mod question;
+mod response;
+mod splitter;
 mod summary;
 
-use std::ops::Range;
-
 use super::evidence::Evidence;
-use super::{Cut, Size, Splitter, grow};
-use crate::data::codes::Codes;
+use super::router::{Route, Router, Way};
+use super::{Size, check_signs, prune};
 use crate::data::ranks::{RankedColumn, rank_columns};
 use crate::data::{Dataset, Target};
 use crate::error::ensure;
-use crate::kernel::Simd;
-use crate::kernel::cells::WEIGHT;
-use crate::kernel::memory::prefetch;
-use crate::kernel::partition::{SLACK, Sides, partition};
-use crate::kernel::scan::Least;
-use crate::model::{Leaves, Rule, Tree};
+use crate::model::{Criterion, Impurity, Nodes, Rule, Splits, Test, Tree};
 use crate::rng::Rng;
-use crate::{Exec, Result, dispatch};
-use finder::{Finder, Look, Question};
-use summary::{Response, Summary};
+use crate::{Exec, Result};
+pub use splitter::Workspace;
 
-/// Looks for an interrupt after about this many rows have been searched.
-const CHECK_EVERY: usize = 1 << 20;
+/// Which thresholds of a numeric feature are tried.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Thresholds {
+    /// All of them in small nodes, and in large ones an even spread that gets finer with depth.
+    #[default]
+    Spread,
+    All,
+    /// One, drawn between the node's lowest and highest value.
+    Random,
+}
 
-/// The rules by which a deep tree grows. Counts are of distinct rows.
-#[derive(Clone, Copy, Debug)]
+/// The rules by which a tree grows. Counts are of distinct rows.
+#[derive(Clone, Debug)]
 pub struct Growth {
+    pub criterion: Criterion,
+    pub thresholds: Thresholds,
     pub size: Size,
     pub min_samples_split: usize,
     pub min_samples_leaf: usize,
@@ -37,34 +43,84 @@ pub struct Growth {
     pub min_impurity_decrease: f64,
     /// Features drawn at each node; None for all. Constant ones count until one varies.
     pub max_features: Option<usize>,
+    /// The price of a leaf in cost-complexity pruning; 0 for none.
+    pub ccp_alpha: f64,
+    /// Empty, or for each feature whether predictions must rise with it (1), fall (-1) or neither.
+    pub monotonic: Vec<i8>,
 }
 
 impl Default for Growth {
     fn default() -> Self {
         Self {
+            criterion: Criterion::default(),
+            thresholds: Thresholds::default(),
             size: Size::default(),
             min_samples_split: 2,
             min_samples_leaf: 1,
             min_weight_fraction_leaf: 0.0,
             min_impurity_decrease: 0.0,
             max_features: None,
+            ccp_alpha: 0.0,
+            monotonic: Vec::new(),
         }
+    }
+}
+
+impl Growth {
+    fn check(&self, data: &Dataset) -> Result<()> {
+        self.size.check()?;
+        check_signs(&self.monotonic, data)?;
+        ensure!(self.max_features != Some(0), "max_features is 0, but must be at least 1.");
+        match (self.criterion, &data.target) {
+            (Criterion::Poisson, Target::Values(outputs)) => {
+                let values = || outputs.iter().flatten();
+                ensure!(
+                    values().all(|&value| value >= 0.0),
+                    "Some value(s) of y are negative, which the Poisson criterion does not allow."
+                );
+                ensure!(
+                    values().any(|&value| value > 0.0),
+                    "Sum of y is not positive, which the Poisson criterion needs."
+                );
+            }
+            (Criterion::Variance, _)
+            | (Criterion::Absolute, Target::Values(_))
+            | (Criterion::Entropy | Criterion::Error, Target::Classes(_)) => {}
+            (criterion, _) => {
+                ensure!(false, "The {criterion:?} criterion does not suit this kind of target.")
+            }
+        }
+        Ok(())
     }
 }
 
 /// What all the trees of one fit share.
 pub struct Ground<'a> {
     data: &'a Dataset<'a>,
-    growth: Growth,
+    growth: &'a Growth,
     columns: Vec<RankedColumn>,
     /// For each feature, if it splits by subsets of levels.
     evidence: Vec<Option<Box<Evidence>>>,
 }
 
+/// What one tree is fitted to. Multiplying by a unit restores the user's.
+#[derive(Clone, Copy)]
+pub struct Task<'a> {
+    pub target: &'a Target,
+    pub target_unit: f64,
+    /// A row weighs its draws times its weight. With no draws it is left out.
+    pub draws: &'a [u32],
+    pub weights: Option<&'a [f64]>,
+    pub weight_unit: f64,
+    /// None for all.
+    pub features: Option<&'a [u32]>,
+    /// Whether threads share the tree, rather than each growing its own.
+    pub shared: bool,
+}
+
 impl<'a> Ground<'a> {
-    pub fn new(data: &'a Dataset<'a>, growth: Growth, exec: &Exec) -> Result<Self> {
-        growth.size.check()?;
-        ensure!(growth.max_features != Some(0), "max_features is 0, but must be at least 1.");
+    pub fn new(data: &'a Dataset<'a>, growth: &'a Growth, exec: &Exec) -> Result<Self> {
+        growth.check(data)?;
         let columns = rank_columns(data, exec)?;
         let mut evidence: Vec<_> = columns.iter().map(|_| None).collect();
         let unordered: Vec<_> =
@@ -77,54 +133,64 @@ impl<'a> Ground<'a> {
         Ok(Self { data, growth, columns, evidence })
     }
 
-    /// Grows a tree on the rows that were drawn, each weighing its draws times its weight.
-    /// Weights are in units of `weight_unit`.
-    pub fn grow(
-        &self,
-        draws: &[u32],
-        weights: Option<(&[f64], f64)>,
-        rng: Rng,
-        work: &mut Workspace,
-        exec: &Exec,
-    ) -> Result<Tree> {
-        let response = Response::new(self.data, weights);
-        work.rows.resize(draws.len() + SLACK, 0);
-        work.tags.resize(draws.len() + SLACK, 0);
-        work.spare.resize(draws.len() + SLACK, 0);
-        let (mut count, mut weight) = (0, 0.0);
-        for (row, &draws) in draws.iter().enumerate() {
-            (work.rows[count], work.tags[count]) = (row as u32, response.tag(row, draws));
-            weight += response.weight(row as u32, work.tags[count]);
-            count += usize::from(draws > 0);
-        }
-        work.features.clear();
-        work.features.extend(0..self.columns.len() as u32);
-        let leaves = Leaves::new(self.data.target.width());
-        let mut splitter =
-            DeepSplitter { ground: self, response, work, rng, leaves, count, weight, searched: 0, exec };
-        let splits = grow(&mut splitter, self.growth.size)?;
-        Ok(splitter.leaves.finish(splits))
+    pub fn impurity(&self, target: &Target) -> Impurity {
+        Impurity { criterion: self.growth.criterion, classes: target.class_counts() }
     }
-}
 
-/// Draws the features from `next` on, and returns where they end. Of many columns, several
-/// are drawn at once so that their cache misses overlap.
-#[inline(always)]
-fn draw_ahead(rng: &mut Rng, features: &mut [u32], next: usize, columns: &[RankedColumn]) -> usize {
-    const MANY_COLUMNS: usize = 2048;
-    const AT_ONCE: usize = 64;
-    if features.len() < MANY_COLUMNS {
-        rng.draw(features, next);
-        return next + 1;
-    }
-    let end = features.len().min(next + AT_ONCE);
-    (next..end).for_each(|at| prefetch(&columns[rng.draw(features, at) as usize].ranks));
-    for &feature in &features[next..end] {
-        if let Codes::Sparse { entries, .. } = &columns[feature as usize].ranks {
-            prefetch(entries.as_ptr());
+    /// The dataset's own target, unweighted, on all features and one thread.
+    pub fn task(&self, draws: &'a [u32]) -> Task<'a> {
+        let Dataset { target, target_unit, .. } = self.data;
+        Task {
+            target,
+            target_unit: *target_unit,
+            draws,
+            weights: None,
+            weight_unit: 1.0,
+            features: None,
+            shared: false,
         }
     }
-    end
+
+    pub fn grow(&self, task: Task, rng: Rng, work: &mut Workspace, exec: &Exec) -> Result<Tree> {
+        let tree = splitter::grow_tree(self, task, rng, work, exec)?;
+        let alpha = self.growth.ccp_alpha;
+        Ok(if alpha > 0.0 {
+            prune::by_cost(&Nodes::new(&tree, &self.impurity(task.target)), alpha)
+        } else {
+            tree
+        })
+    }
+
+    /// Routers that between them hold every row, one for each thread worth using.
+    pub fn routers(&self, exec: &Exec) -> Vec<Router> {
+        let rows = self.data.rows().len();
+        let count = (rows / 8192).clamp(1, exec.threads());
+        (0..count).map(|part| Router::new(part * rows / count..(part + 1) * rows / count)).collect()
+    }
+
+    /// The leaf record of every row, drawn or not.
+    pub fn leaves(&self, splits: &Splits, routers: &mut [Router], leaves: &mut Vec<u32>, exec: &Exec) {
+        exec.map_if(true, routers.iter_mut(), |router, _| {
+            router.replay(splits, |split| self.route(&splits.rule(split)))
+        });
+        leaves.clear();
+        routers.iter().for_each(|router| leaves.extend(router.leaves()));
+    }
+
+    fn route(&self, rule: &Rule) -> Route<'_> {
+        let column = &self.columns[rule.feature];
+        let way = match &rule.test {
+            Test::Threshold(threshold) => {
+                let up_to = column.values.partition_point(|value| value <= threshold) as u32;
+                Way::Between(up_to - 1, column.missing() - u32::from(!rule.missing_right))
+            }
+            Test::Levels(codes) => {
+                let named = column.values.iter().map(|&code| codes.binary_search(&(code as u32)).is_ok());
+                Way::Table(named.chain([false]).map(|named| named != rule.missing_right).collect())
+            }
+        };
+        Route { codes: &column.ranks, way }
+    }
 }
 
 /// Tries a categorical column on each of the first few classes or outputs.
@@ -149,139 +215,4 @@ fn weigh(data: &Dataset, levels: usize, column: &RankedColumn) -> Evidence {
         }
     }
     evidence
-}
-
-/// One worker's memory, kept from tree to tree. No result depends on what it last held.
-#[derive(Default)]
-pub struct Workspace {
-    /// The tree's rows, with each node's together and ascending, and a tag for each.
-    rows: Vec<u32>,
-    tags: Vec<u32>,
-    spare: Vec<u32>,
-    sides: Sides,
-    features: Vec<u32>,
-    summary: Summary,
-    finder: Finder,
-    leaf_values: Vec<f64>,
-}
-
-struct Node {
-    rows: Range<usize>,
-    plan: Option<Plan>,
-}
-
-/// A split whose rows are already in place. Their order is harmless if it is never made.
-struct Plan {
-    rule: Rule,
-    gain: f64,
-    middle: usize,
-    /// Which of the first 64 features are known to be constant from here down.
-    constants: u64,
-}
-
-struct DeepSplitter<'a> {
-    ground: &'a Ground<'a>,
-    response: Response<'a>,
-    work: &'a mut Workspace,
-    rng: Rng,
-    leaves: Leaves,
-    /// The tree's rows and their weight.
-    count: usize,
-    weight: f64,
-    searched: usize,
-    exec: &'a Exec<'a>,
-}
-
-impl DeepSplitter<'_> {
-    #[inline(always)]
-    fn node(&mut self, rows: Range<usize>, constants: u64, search: bool) -> Result<Node> {
-        let growth = &self.ground.growth;
-        let can_split = search
-            && rows.len() >= growth.min_samples_split.max(growth.min_samples_leaf.max(1).saturating_mul(2));
-        if !can_split || self.response.is_pure(&self.work.rows[rows.clone()], &self.work.tags[rows.clone()]) {
-            return Ok(Node { rows, plan: None });
-        }
-        let plan = dispatch!(simd => self.plan(simd, rows.clone(), constants))?;
-        Ok(Node { rows, plan })
-    }
-
-    #[inline(always)]
-    fn plan<S: Simd>(&mut self, simd: S, range: Range<usize>, mut constants: u64) -> Result<Option<Plan>> {
-        let Ground { growth, columns, evidence, data } = self.ground;
-        let Workspace { rows: all_rows, tags, spare, sides, features, summary, finder, .. } = &mut *self.work;
-        let rows = &all_rows[range.clone()];
-        summary.set(simd, &self.response, rows, &tags[range.clone()]);
-        let least_weight = growth.min_weight_fraction_leaf * self.weight * summary.weight_scale;
-        let least = Least { count: growth.min_samples_leaf.max(1) as f64, weight: least_weight };
-        let question =
-            Question { rows, summary, least, sampled: self.count as f64 / data.rows().len() as f64 };
-        finder.begin(&question, data.features.sparse().map(|_| data.rows().len()));
-        let (wanted, mut counted, mut varied) = (growth.max_features.unwrap_or(usize::MAX), 0, false);
-        let mut drawn = 0;
-        for next in 0..features.len() {
-            // Every split of two rows gains the same.
-            if varied && (counted >= wanted || rows.len() == 2) {
-                break;
-            }
-            if next == drawn {
-                drawn = draw_ahead(&mut self.rng, features, next, columns);
-            }
-            let feature = features[next] as usize;
-            let bit = 1u64.checked_shl(feature as u32).unwrap_or(0);
-            let look = if constants & bit != 0 {
-                Look::Constant
-            } else {
-                finder.look(simd, &question, feature, &columns[feature], evidence[feature].as_deref())
-            };
-            counted += usize::from(look != Look::Chance);
-            varied |= look == Look::Varies;
-            constants |= if look == Look::Constant { bit } else { 0 };
-            self.searched += rows.len();
-            if self.searched >= CHECK_EVERY {
-                self.searched = 0;
-                self.exec.check()?;
-            }
-        }
-        let Some(found) = finder.take() else { return Ok(None) };
-        let gain = summary.gain(found.score);
-        if gain / self.weight * data.target_unit * data.target_unit
-            < growth.min_impurity_decrease * (1.0 - 1e-12)
-        {
-            return Ok(None);
-        }
-        let right_is_heavier = 2.0 * found.left_weight <= summary.total[WEIGHT];
-        let cut: Cut = finder.divide(simd, rows, found, columns, sides);
-        partition(simd, tags, range.clone(), sides, spare);
-        let middle = partition(simd, all_rows, range, sides, spare);
-        Ok(Some(Plan { rule: cut.rule(right_is_heavier), gain, middle, constants }))
-    }
-}
-
-impl Splitter for DeepSplitter<'_> {
-    type Node = Node;
-
-    fn root(&mut self) -> Result<Node> {
-        self.node(0..self.count, 0, true)
-    }
-
-    fn gain(node: &Node) -> Option<f64> {
-        node.plan.as_ref().map(|plan| plan.gain)
-    }
-
-    fn split(&mut self, node: Node, search: bool) -> Result<(Rule, [Node; 2])> {
-        let Plan { rule, middle, constants, .. } = node.plan.expect("a node with a gain");
-        let right = self.node(middle..node.rows.end, constants, search)?;
-        Ok((rule, [self.node(node.rows.start..middle, constants, search)?, right]))
-    }
-
-    fn leaf(&mut self, node: Node) -> usize {
-        let Workspace { rows, tags, leaf_values, .. } = &mut *self.work;
-        leaf::record(
-            &self.response,
-            &rows[node.rows.clone()],
-            &tags[node.rows],
-            leaf_values,
-            &mut self.leaves,
-        )
-    }
 }

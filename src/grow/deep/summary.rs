@@ -3,72 +3,14 @@
 //! Each node picks its own scale, so neither an outlier elsewhere nor the range of the
 //! weights costs it precision.
 
-use crate::data::{Dataset, Labels, Target};
+use super::response::Response;
+use crate::data::{Labels, Target};
 use crate::kernel::Simd;
 use crate::kernel::cells::{Cell, SUMS, WEIGHT};
 use crate::kernel::keys::gather;
 use crate::kernel::math::{float, fold, larger, round, scale_under, sum};
 use crate::kernel::pairwise;
-
-/// What one tree is fitted to.
-///
-/// A row's tag travels with it. It holds the row's draws, above its class if there are two.
-pub struct Response<'a> {
-    pub data: &'a Dataset<'a>,
-    weights: Option<&'a [f64]>,
-    pub weight_unit: f64,
-    two_classes: Option<&'a [u32]>,
-    count_bits: u32,
-}
-
-impl<'a> Response<'a> {
-    pub fn new(data: &'a Dataset<'a>, weights: Option<(&'a [f64], f64)>) -> Self {
-        let two_classes = match &data.target {
-            Target::Classes(outputs) if outputs.len() == 1 && outputs[0].classes == 2 => {
-                Some(&outputs[0].labels[..])
-            }
-            _ => None,
-        };
-        let (weights, weight_unit) = weights.unzip();
-        Self {
-            data,
-            weights,
-            weight_unit: weight_unit.unwrap_or(1.0),
-            two_classes,
-            count_bits: data.rows().len().ilog2() + 1,
-        }
-    }
-
-    #[inline(always)]
-    pub fn tag(&self, row: usize, draws: u32) -> u32 {
-        draws << 1 | self.two_classes.map_or(0, |labels| labels[row])
-    }
-
-    #[inline(always)]
-    pub fn weight(&self, row: u32, tag: u32) -> f64 {
-        f64::from(tag >> 1) * self.weights.map_or(1.0, |weights| weights[row as usize])
-    }
-
-    /// The class of a row, where there is one output.
-    #[inline(always)]
-    pub fn class(&self, labels: &Labels, row: u32, tag: u32) -> usize {
-        (if self.two_classes.is_some() { tag & 1 } else { labels.labels[row as usize] }) as usize
-    }
-
-    #[inline(always)]
-    pub fn is_pure(&self, rows: &[u32], tags: &[u32]) -> bool {
-        fn same<T: PartialEq>(values: &[T], rows: &[u32]) -> bool {
-            rows[1..].iter().all(|&row| values[row as usize] == values[rows[0] as usize])
-        }
-        match &self.data.target {
-            _ if self.two_classes.is_some() => {
-                tags.chunks(16).all(|some| some.iter().fold(0, |any, tag| any | (tag ^ tags[0])) & 1 == 0)
-            }
-            Target::Classes(outputs) => outputs.iter().all(|output| same(&output.labels, rows)),
-            Target::Values(outputs) => outputs.iter().all(|values| same(values, rows)),
-        }
-    }
-}
+use crate::model::Criterion;
 
 #[derive(Default)]
 pub struct Summary {
@@ -83,7 +25,11 @@ pub struct Summary {
     pub spread: Vec<(u32, f64)>,
     /// The node's totals, by lane.
     pub total: Vec<f64>,
+    /// Where each output's lanes end, for classes.
+    pub ends: Vec<usize>,
     pub weight_scale: f64,
+    /// What was taken from the last output's targets.
+    centre: f64,
     /// The scale of the targets, and how many times the lanes count toward impurity.
     value_scale: f64,
     lane_share: f64,
@@ -107,66 +53,93 @@ impl Summary {
         &self.cells[..self.rows]
     }
 
-    /// The fall in weighted impurity that a score stands for, in the dataset's units.
+    /// The fall in weighted impurity that a score stands for, in the task's units.
     #[inline(always)]
-    pub fn gain(&self, score: f64) -> f64 {
-        self.lane_share * score
-            / (self.total[WEIGHT] * self.weight_scale)
-            / self.value_scale
-            / self.value_scale
+    pub fn gain(&self, criterion: Criterion, score: f64) -> f64 {
+        let per_output = self.lane_share.min(1.0) / self.weight_scale / self.value_scale;
+        match criterion {
+            Criterion::Variance => {
+                self.lane_share * score
+                    / (self.total[WEIGHT] * self.weight_scale * self.value_scale)
+                    / self.value_scale
+            }
+            Criterion::Entropy => score * per_output / std::f64::consts::LN_2,
+            Criterion::Error => score.floor() * per_output,
+            Criterion::Absolute | Criterion::Poisson => score * per_output,
+        }
+    }
+
+    /// A target's value as these statistics measure it.
+    pub fn scaled(&self, value: f64) -> f64 {
+        (value - self.centre) * self.value_scale
     }
 
     /// The rows must not all have the same target.
     #[inline(always)]
-    pub fn set<S: Simd>(&mut self, simd: S, response: &Response, rows: &[u32], tags: &[u32]) {
-        let draws = || tags.iter().map(|tag| tag >> 1).sum::<u32>();
-        self.is_few = rows.len() <= pairwise::MOST_ROWS && response.weights.is_none() && draws() < 1 << 8;
-        let bits = if self.is_few { pairwise::COUNT_BITS } else { response.count_bits };
-        (self.rows, self.count_bits, self.weight_scale, self.value_scale) = (rows.len(), bits, 1.0, 1.0);
-        self.lane_share = 1.0 / response.data.target.outputs() as f64;
+    pub fn set<S: Simd>(&mut self, simd: S, response: &Response, rows: &[u32], tags: &[u32], may_pair: bool) {
+        let (task, criterion) = (&response.task, response.impurity.criterion);
+        let may_pair = may_pair
+            && task.weights.is_none()
+            && !matches!(criterion, Criterion::Absolute | Criterion::Poisson);
+        self.is_few =
+            may_pair && rows.len() <= pairwise::MOST_ROWS && response.total_weight(rows, tags) < 256.0;
+        let bits = if self.is_few { pairwise::COUNT_BITS } else { rows.len().ilog2() + 1 };
+        (self.rows, self.count_bits, self.weight_scale, self.value_scale, self.centre) =
+            (rows.len(), bits, 1.0, 1.0, 0.0);
+        self.lane_share =
+            if response.two_classes.is_some() { 2.0 } else { 1.0 / task.target.outputs() as f64 };
         self.spread.clear();
+        self.ends.clear();
         self.total.resize(SUMS + 1, 0.0);
         first(&mut self.cells, rows.len());
-        if response.two_classes.is_some() && response.weights.is_none() {
-            self.lane_share = 2.0;
+        if response.two_classes.is_some() && task.weights.is_none() {
             for (cell, &tag) in self.cells.iter_mut().zip(tags) {
                 *cell = Cell::new(((tag >> 1) * (tag & 1)).into(), (tag >> 1).into(), 1, bits);
             }
         } else {
-            self.set_weights(response, rows, tags);
-            match &response.data.target {
-                Target::Values(outputs) => self.set_values(simd, outputs, rows),
+            self.set_weights(simd, task.weights, rows, tags);
+            match task.target {
+                Target::Values(outputs) => {
+                    self.set_values(simd, outputs, rows, criterion != Criterion::Poisson)
+                }
+                Target::Classes(_) if response.two_classes.is_some() => {
+                    for (cell, (&weight, &tag)) in self.cells.iter_mut().zip(self.weights.iter().zip(tags)) {
+                        *cell = Cell::new(weight & -i64::from(tag & 1), weight, 1, bits);
+                    }
+                }
                 Target::Classes(outputs) => self.set_classes(outputs, rows),
             }
         }
+        self.ends.push(self.total.len());
         self.total_cell = Cell::sum(self.cells());
-        let lanes = if self.spread.is_empty() { SUMS + 1 } else { SUMS };
-        self.total[..lanes].copy_from_slice(&self.total_cell.totals(bits)[..lanes]);
-    }
-
-    #[inline(always)]
-    fn set_weights(&mut self, response: &Response, rows: &[u32], tags: &[u32]) {
-        let weights = first(&mut self.weights, rows.len());
-        if response.weights.is_none() {
-            return weights.iter_mut().zip(tags).for_each(|(weight, tag)| *weight = (tag >> 1).into());
+        let [count, weight, sum] = self.total_cell.totals(bits);
+        (self.total[0], self.total[WEIGHT]) = (count, weight);
+        if self.spread.is_empty() {
+            self.total[SUMS] = sum;
         }
-        let real = first(&mut self.values, rows.len());
-        real.iter_mut()
-            .zip(rows.iter().zip(tags))
-            .for_each(|(real, (&row, &tag))| *real = response.weight(row, tag));
-        self.weight_scale = scale_under(sum(real), Cell::weight_bits(self.count_bits));
-        weights
-            .iter_mut()
-            .zip(real)
-            .for_each(|(weight, real)| *weight = round(larger(*real * self.weight_scale, 1.0)));
     }
 
     #[inline(always)]
-    fn set_values<S: Simd>(&mut self, simd: S, outputs: &[Vec<f64>], rows: &[u32]) {
+    fn set_weights<S: Simd>(&mut self, simd: S, row_weights: Option<&[f64]>, rows: &[u32], tags: &[u32]) {
+        let weights = first(&mut self.weights, rows.len());
+        let Some(row_weights) = row_weights else {
+            return weights.iter_mut().zip(tags).for_each(|(weight, tag)| *weight = (tag >> 1).into());
+        };
+        let real = first(&mut self.values, rows.len());
+        gather(simd, row_weights, rows, real, |weight| weight);
+        real.iter_mut().zip(tags).for_each(|(real, tag)| *real *= f64::from((tag >> 1) as i32));
+        let scale = scale_under(sum(real), Cell::weight_bits(self.count_bits));
+        weights.iter_mut().zip(real).for_each(|(weight, real)| *weight = round(larger(*real * scale, 1.0)));
+        self.weight_scale = scale;
+    }
+
+    #[inline(always)]
+    fn set_values<S: Simd>(&mut self, simd: S, outputs: &[Vec<f64>], rows: &[u32], centred: bool) {
         let (values, weights) =
             (first(&mut self.values, rows.len() * outputs.len()), &self.weights[..rows.len()]);
         for (values, output) in values.chunks_exact_mut(rows.len()).zip(outputs) {
-            let centre = output[rows[0] as usize];
+            let centre = if centred { output[rows[0] as usize] } else { 0.0 };
+            self.centre = centre;
             gather(simd, output, rows, values, |value| value - centre);
         }
         let bits = if self.is_few { pairwise::TOTAL_BITS } else { 50 };
@@ -195,6 +168,7 @@ impl Summary {
         let weights = &self.weights[..rows.len()];
         self.total.truncate(SUMS);
         for Labels { labels, classes } in outputs {
+            self.ends.extend((self.total.len() > SUMS).then_some(self.total.len()));
             let lane_of_class = first(&mut self.lane_of_class, *classes);
             for (&row, &weight) in rows.iter().zip(weights) {
                 let lane = &mut lane_of_class[labels[row as usize] as usize];

@@ -1,195 +1,168 @@
-//! Gradient boosting on histograms.
+//! Gradient boosting: one loop, for histogram trees and for classic ones.
 
+mod leaves;
+mod part;
 mod scores;
+mod settings;
 mod stopping;
+mod trees;
 
-use crate::data::bins::{Binning, Bins};
-use crate::data::{Dataset, Rows, Target, select};
+use crate::data::Dataset;
 use crate::error::ensure;
-use crate::grow::Size;
-use crate::grow::binned::{Grower, Rules};
-use crate::loss::Objective;
-use crate::model::{Leaves, Support};
+use crate::model::Impurity;
 use crate::rng::{Purpose, Rng};
-use crate::{Exec, Loss, Model, Result};
+use crate::{Exec, Model, Result};
+use part::Part;
 use scores::Scores;
+pub use settings::{Boosted, Boosting, Extras, Histogram, History, Hooks, Round, Trees, Verdict};
 pub use stopping::{EarlyStopping, Validation};
-
-/// A leaf needs this much hessian, as a share of the mean weight.
-const MIN_HESSIAN: f64 = 1e-3;
-
-#[derive(Clone, Debug)]
-pub struct Boosting {
-    pub loss: Loss,
-    pub rounds: usize,
-    pub learning_rate: f64,
-    pub size: Size,
-    pub min_samples_leaf: usize,
-    pub l2: f64,
-    /// The share of the features drawn at each node.
-    pub max_features: f64,
-    /// For numeric features, not counting the bin for missing values.
-    pub max_bins: usize,
-    pub early_stopping: Option<EarlyStopping>,
-    pub seed: u64,
-}
-
-impl Default for Boosting {
-    fn default() -> Self {
-        Self {
-            loss: Loss::default(),
-            rounds: 100,
-            learning_rate: 0.1,
-            size: Size { max_depth: None, max_leaves: Some(31) },
-            min_samples_leaf: 20,
-            l2: 0.0,
-            max_features: 1.0,
-            max_bins: 255,
-            early_stopping: None,
-            seed: 0,
-        }
-    }
-}
-
-pub struct Boosted {
-    pub model: Model,
-    /// With early stopping, the negated mean loss before the first round and after each.
-    pub train_scores: Vec<f64>,
-    pub validation_scores: Vec<f64>,
-}
-
-/// Some of a dataset's rows, with their own targets and weights.
-struct Part {
-    rows: Vec<u32>,
-    target: Target,
-    weights: Option<Vec<f64>>,
-}
-
-impl Part {
-    fn new(data: &Dataset, places: &[u32]) -> Self {
-        let rows = places.iter().map(|&place| data.rows().get(place as usize) as u32).collect();
-        Self {
-            rows,
-            target: data.target.select(places),
-            weights: data.weights.as_ref().map(|weights| select(weights, places)),
-        }
-    }
-}
+use trees::{Binned, Classic, TreeMaker};
 
 impl Boosting {
-    fn check(&self) -> Result<()> {
-        ensure!(
-            self.learning_rate > 0.0 && self.learning_rate.is_finite(),
-            "learning_rate is {}, but must be positive.",
-            self.learning_rate
-        );
-        ensure!(
-            self.l2 >= 0.0 && self.l2.is_finite(),
-            "l2_regularization is {}, but must be finite and not negative.",
-            self.l2
-        );
-        ensure!(
-            self.max_features > 0.0 && self.max_features <= 1.0,
-            "max_features is {}, but must be in (0, 1].",
-            self.max_features
-        );
-        ensure!(
-            (2..=65_535).contains(&self.max_bins),
-            "max_bins is {}, but must be between 2 and 65535.",
-            self.max_bins
-        );
-        ensure!(self.min_samples_leaf > 0, "min_samples_leaf is 0, but must be at least 1.");
-        Ok(())
+    pub fn fit(&self, data: &Dataset, exec: &Exec) -> Result<Boosted> {
+        self.fit_with(data, Extras::default(), exec)
     }
 
-    pub fn fit(&self, data: &Dataset, exec: &Exec) -> Result<Boosted> {
-        self.check()?;
-        let held_out =
-            self.early_stopping.as_ref().map_or(Ok(None), |stopping| stopping.split(data, self.seed))?;
-        let parts = held_out.map(|places| places.map(|places| Part::new(data, &places)));
-        let (rows, target, weights) = match &parts {
-            Some([train, _]) => (Rows::List(&train.rows), &train.target, train.weights.as_deref()),
-            None => (data.rows(), &data.target, data.weights.as_deref()),
+    pub fn fit_with(&self, data: &Dataset, extras: Extras, exec: &Exec) -> Result<Boosted> {
+        self.check(data)?;
+        let Extras { offset, baseline, validation, earlier, hooks } = extras;
+        let held_out = match (&self.early_stopping, validation) {
+            (Some(stopping), None) => stopping.split(data, self.seed)?,
+            _ => None,
         };
-        let objective = Objective::new(self.loss, target, weights)?;
-        let binning = Binning { max_bins: self.max_bins, least_rows: self.min_samples_leaf, seed: self.seed };
-        let bins = Bins::fit(&data.features, &data.schema, rows, weights, binning, exec)?;
-        let baseline = objective.baseline();
-        let mut train = Scores::new(objective, &bins, &baseline, true, exec);
-        let validation_bins = parts
-            .as_ref()
-            .map(|[_, part]| bins.like(&data.features, Rows::List(&part.rows), exec))
-            .transpose()?;
-        let mut validation = match parts.as_ref().zip(validation_bins.as_ref()) {
-            Some(([_, part], bins)) => Some(Scores::new(
-                Objective::new(self.loss, &part.target, part.weights.as_deref())?,
-                bins,
-                &baseline,
-                false,
-                exec,
-            )),
-            None => None,
+        let (train, validation) = match held_out {
+            Some([train, held]) => (Part::some(data, offset, train), Some(Part::some(data, offset, held))),
+            None => (Part::whole(data, offset), validation.map(|(data, offset)| Part::whole(data, offset))),
         };
-        let rules = Rules {
-            size: self.size,
-            min_samples_leaf: self.min_samples_leaf,
-            min_hessian: MIN_HESSIAN * train.mean_weight(),
-            l2: self.l2 / data.weight_unit,
-            max_features: (self.max_features * data.schema.features() as f64).ceil() as usize,
+        let units = self.loss.units(data.target_unit);
+        let scores = |part| Scores::new(part, self.loss, units, exec);
+        let mut fit = Fit {
+            settings: self,
+            train: scores(&train)?,
+            validation: validation.as_ref().map(scores).transpose()?,
+            hooks,
+            exec,
         };
-        let (grower, mut memory) = Grower::new(&bins, &data.schema, weights, rules, exec)?;
-
-        let (mut trees, mut train_scores, mut validation_scores) = (Vec::new(), Vec::new(), Vec::new());
-        for round in 0.. {
-            exec.check()?;
-            if let Some(stopping) = &self.early_stopping {
-                let unit = data.target_unit * data.target_unit;
-                train_scores.push(-train.mean_loss(exec) * unit);
-                validation_scores
-                    .extend(validation.as_mut().map(|validation| -validation.mean_loss(exec) * unit));
-                if stopping.has_stalled(if validation.is_some() { &validation_scores } else { &train_scores })
-                {
-                    break;
-                }
+        let (model, history) = match earlier {
+            Some((model, history)) => (model.clone(), history),
+            None => (fit.first_model(data, baseline)?, History::default()),
+        };
+        match &self.trees {
+            Trees::Histogram(trees) => {
+                let bins = trees::bin(trees, &train, validation.as_ref(), self.seed, exec)?;
+                let maker = Binned::new(trees, self.learning_rate, &bins, &fit.train, exec)?;
+                fit.boost(maker, model, history)
             }
-            if round == self.rounds {
-                break;
-            }
-            let extents = train.differentiate(exec)?;
-            // Levels may stand out only once stronger effects are fitted, so they get further looks.
-            if round == 0 || (round.is_power_of_two() && round.ilog2() % 2 == 0 && round > 1) {
-                grower.weigh_levels(&train.shards, &mut memory, exec)?;
-            }
-            for (output, extent) in extents.iter().enumerate() {
-                let rng = Rng::new(self.seed, Purpose::Features, trees.len());
-                let (splits, sums) =
-                    grower.grow(&mut train.shards, &mut memory, output, extent, rng, exec)?;
-                let step = if splits.is_empty() { 0.0 } else { -self.learning_rate };
-                let values: Vec<f64> =
-                    sums.iter().map(|leaf| step * leaf.gradient / (leaf.hessian + rules.l2)).collect();
-                train.add(output, &values, exec);
-                if let Some(validation) = &mut validation {
-                    validation.replay(&splits, output, &values, exec);
-                }
-                let mut leaves = Leaves::new(1);
-                for (leaf, value) in sums.iter().zip(values) {
-                    leaves.push(
-                        &[value * data.target_unit],
-                        Support {
-                            rows: leaf.rows as u32,
-                            weight: leaf.weight * data.weight_unit,
-                            impurity: 0.0,
-                        },
-                    );
-                }
-                trees.push(leaves.finish(splits));
+            Trees::Classic(growth) => {
+                ensure!(
+                    validation.as_ref().is_none_or(|part| std::ptr::eq(part.data, data)),
+                    "Classic trees stop early only on held-out rows."
+                );
+                fit.boost(Classic::new(growth, self.learning_rate, data, exec)?, model, history)
             }
         }
-        let baseline = baseline.iter().map(|score| score * data.target_unit).collect();
-        Ok(Boosted {
-            model: Model::new(data.schema.clone(), trees, baseline, objective.link()),
-            train_scores,
-            validation_scores,
-        })
+    }
+}
+
+struct Fit<'a, 'hooks> {
+    settings: &'a Boosting,
+    train: Scores<'a>,
+    validation: Option<Scores<'a>>,
+    hooks: Option<&'hooks mut dyn Hooks>,
+    exec: &'a Exec<'a>,
+}
+
+/// Levels may stand out only once stronger effects are fitted, so they get further looks.
+fn looks_at_levels(round: usize) -> bool {
+    round == 0 || (round.is_power_of_two() && round.ilog2().is_multiple_of(2) && round > 1)
+}
+
+impl Fit<'_, '_> {
+    fn first_model(&mut self, data: &Dataset, baseline: Option<Vec<f64>>) -> Result<Model> {
+        let baseline = baseline.map_or_else(|| leaves::best_constant(&mut self.train, self.exec), Ok)?;
+        Ok(Model::new(data.schema.clone(), Impurity::default(), baseline, self.train.objective.link()))
+    }
+
+    fn boost(mut self, mut maker: impl TreeMaker, mut model: Model, mut history: History) -> Result<Boosted> {
+        let (outputs, exec) = (self.train.objective.outputs(), self.exec);
+        let first = model.trees().len() / outputs;
+        for round in
+            (0..first).filter(|&round| looks_at_levels(round) && maker.weighs_levels()).collect::<Vec<_>>()
+        {
+            self.train.start(&model.truncated(round * outputs), exec)?;
+            self.prepare(round);
+            self.train.differentiate(&mut self.hooks, true, exec)?;
+            maker.weigh_levels(&self.train, exec)?;
+        }
+        std::iter::once(&mut self.train)
+            .chain(&mut self.validation)
+            .try_for_each(|scores| scores.start(&model, exec))?;
+        for round in first..self.settings.rounds {
+            exec.check()?;
+            self.prepare(round);
+            if round == first && history.train.is_empty() {
+                self.review(&model, &mut history)?;
+            }
+            maker.begin_round(&mut self.train, &mut self.hooks, exec)?;
+            if looks_at_levels(round) {
+                maker.weigh_levels(&self.train, exec)?;
+            }
+            for output in 0..outputs {
+                let rng = Rng::new(self.settings.seed, Purpose::Features, round * outputs + output);
+                let (tree, member) =
+                    maker.add_tree(output, &mut self.train, self.validation.as_mut(), rng, exec)?;
+                model.push(tree, member);
+            }
+            let stop = self.review(&model, &mut history)?;
+            let shown = history.validation.last().or(history.train.last()).map(|score| -score);
+            exec.advance(shown.or_else(|| exec.is_watched().then(|| self.train.mean_losses(exec)[0])));
+            if stop {
+                break;
+            }
+        }
+        Ok(Boosted { model, history })
+    }
+
+    /// Draws the round's rows, and moves the point where Huber's loss turns.
+    fn prepare(&mut self, round: usize) {
+        self.train.sample(self.settings.subsample, Rng::new(self.settings.seed, Purpose::Subsample, round));
+        self.train.objective.delta = leaves::huber_delta(&self.train);
+        self.validation
+            .iter_mut()
+            .for_each(|validation| validation.objective.delta = self.train.objective.delta);
+    }
+
+    /// Adds to the history, and says whether to stop.
+    fn review(&mut self, model: &Model, history: &mut History) -> Result<bool> {
+        let (stopping, is_classic) =
+            (self.settings.early_stopping, matches!(self.settings.trees, Trees::Classic(_)));
+        if stopping.is_none() && !is_classic {
+            return Ok(false);
+        }
+        let [sampled, others] = self.train.mean_losses(self.exec);
+        history.train.push(-sampled);
+        history.out_of_bag.extend((self.settings.subsample < 1.0).then_some(-others));
+        history
+            .validation
+            .extend(self.validation.as_mut().map(|validation| -validation.mean_losses(self.exec)[0]));
+        let raw = || {
+            [Some(&self.train), self.validation.as_ref()]
+                .into_iter()
+                .flatten()
+                .map(|scores| (scores.part.rows().to_vec(), scores.raw()))
+                .collect()
+        };
+        let verdict = self.hooks.as_mut().map_or_else(
+            || Ok(Verdict::default()),
+            |hooks| hooks.review(&Round { model, history, raw: &raw }),
+        )?;
+        for (scores, score) in [&mut history.train, &mut history.validation].into_iter().zip(verdict.scores) {
+            scores.last_mut().into_iter().for_each(|latest| *latest = score);
+        }
+        let judged = if self.validation.is_some() { &history.validation } else { &history.train };
+        Ok(verdict.stop
+            || stopping.is_some_and(|stopping| {
+                if is_classic { stopping.has_fallen(judged) } else { stopping.has_stalled(judged) }
+            }))
     }
 }

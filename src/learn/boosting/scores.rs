@@ -3,53 +3,117 @@
 //! Invariant: shards begin at whole blocks, and float sums go block by block in order, so
 //! nothing depends on the number of shards.
 
-use crate::data::bins::Bins;
+use std::ops::Range;
+
+use super::{Hooks, Part};
 use crate::error::ensure;
 use crate::grow::binned::Shard;
+use crate::kernel::math::{sum, sum_pairs};
 use crate::kernel::quantize::Extent;
-use crate::loss::{BLOCK, Objective};
-use crate::model::Splits;
-use crate::{Exec, Result, dispatch};
+use crate::loss::{BLOCK, Objective, Units};
+use crate::model::Link;
+use crate::rng::Rng;
+use crate::{Error, Exec, Loss, Model, Result, dispatch};
 
 const LEAST_BLOCKS_IN_A_SHARD: usize = 2;
 
 pub struct Scores<'a> {
-    objective: Objective<'a>,
-    bins: &'a Bins,
-    total_weight: f64,
+    pub part: &'a Part<'a>,
+    pub objective: Objective<'a>,
+    pub units: Units,
+    pub total_weight: f64,
     pub shards: Vec<Shard>,
+    /// Of each output's pairs, as last differentiated.
+    pub extents: Vec<Extent>,
 }
 
 impl<'a> Scores<'a> {
-    pub fn new(
-        objective: Objective<'a>,
-        bins: &'a Bins,
-        baseline: &[f64],
-        trains: bool,
-        exec: &Exec,
-    ) -> Self {
-        let blocks = bins.rows.div_ceil(BLOCK);
-        let count = (blocks / LEAST_BLOCKS_IN_A_SHARD).clamp(1, exec.threads());
-        let edge = |shard: usize| ((shard * bins.rows / count + BLOCK / 2) / BLOCK * BLOCK).min(bins.rows);
-        let rows = |shard: usize| edge(shard)..if shard + 1 == count { bins.rows } else { edge(shard + 1) };
-        let shards = exec.map_if(true, 0..count, |shard, _| Shard::new(rows(shard), baseline, trains));
-        let total_weight = objective.weights.map_or(bins.rows as f64, |weights| weights.iter().sum());
-        Self { objective, bins, total_weight, shards }
+    pub fn new(part: &'a Part<'a>, loss: Loss, units: Units, exec: &Exec) -> Result<Self> {
+        let objective =
+            Objective::new(loss, &part.target, part.data.target_unit / units.score, part.weights.as_deref())?;
+        let (rows, outputs) = (part.rows().len(), objective.outputs());
+        if let Some(offset) = part.offset {
+            let expected = part.data.features.rows() * outputs;
+            ensure!(
+                offset.len() == expected,
+                "offset has {} values, but needs {outputs} for each row: {expected}.",
+                offset.len()
+            );
+        }
+        let count = (rows.div_ceil(BLOCK) / LEAST_BLOCKS_IN_A_SHARD).clamp(1, exec.threads());
+        let edge = |shard: usize| {
+            if shard == count { rows } else { (shard * rows / count + BLOCK / 2) / BLOCK * BLOCK }
+        };
+        let shards = (0..count).map(|shard| Shard::new(edge(shard)..edge(shard + 1), outputs)).collect();
+        Ok(Self {
+            part,
+            objective,
+            units,
+            total_weight: objective.weights.map_or(rows as f64, sum),
+            shards,
+            extents: Vec::new(),
+        })
     }
 
-    pub fn mean_weight(&self) -> f64 {
-        self.total_weight / self.bins.rows as f64
+    pub fn len(&self) -> usize {
+        self.part.rows().len()
+    }
+
+    /// Sets the scores to a model's, with the offset.
+    pub fn start(&mut self, model: &Model, exec: &Exec) -> Result<()> {
+        ensure!(
+            model.baseline().len() == self.objective.outputs(),
+            "y must have the classes of the earlier fit."
+        );
+        let sums = (!model.trees().is_empty())
+            .then(|| model.sum(&Link::Identity, &self.part.data.features, None, exec))
+            .transpose()?;
+        self.set(model.baseline(), sums.as_deref(), exec);
+        Ok(())
+    }
+
+    /// Sets the scores to the offset plus `sums`, one for each row of the table, or else `baseline`.
+    pub fn set(&mut self, baseline: &[f64], sums: Option<&[f64]>, exec: &Exec) {
+        let (part, unit) = (self.part, self.units.score);
+        exec.map_if(true, &mut self.shards, |shard, _| {
+            let rows = part.rows().slice(shard.rows());
+            for (output, scores) in shard.scores.iter_mut().enumerate() {
+                for (score, at) in scores.iter_mut().zip(rows.iter().map(|row| row * baseline.len() + output))
+                {
+                    *score = (sums.map_or(baseline[output], |sums| sums[at])
+                        + part.offset.map_or(0.0, |offset| offset[at]))
+                        / unit;
+                }
+            }
+        });
+    }
+
+    /// Each row's scores, in the user's units.
+    pub fn raw(&self) -> Vec<f64> {
+        let mut raw = Vec::with_capacity(self.len() * self.objective.outputs());
+        for shard in &self.shards {
+            (0..shard.rows().len())
+                .for_each(|row| raw.extend(shard.scores.iter().map(|scores| scores[row] * self.units.score)));
+        }
+        raw
+    }
+
+    pub fn sample(&mut self, share: f64, mut rng: Rng) {
+        if share < 1.0 {
+            let chosen = rng.choose(((share * self.len() as f64) as usize).max(1), self.len());
+            self.shards.iter_mut().for_each(|shard| shard.sampled = Some(chosen[shard.rows()].to_vec()));
+        }
     }
 
     /// Maps every block of rows, in order. `f` gets its rows within the shard.
     fn by_block<R: Send>(
         &mut self,
         exec: &Exec,
-        f: impl Fn(Objective, &mut Shard, std::ops::Range<usize>) -> R + Sync,
+        f: impl Fn(Objective, &mut Shard, Range<usize>) -> R + Sync,
     ) -> impl Iterator<Item = R> {
         let objective = self.objective;
         let by_shard = exec.map_if(true, &mut self.shards, |shard, _| {
-            let (first, count) = (shard.rows.start, shard.rows.len());
+            let (first, count) = (shard.rows().start, shard.rows().len());
             let blocks = (0..count).step_by(BLOCK).map(|start| start..count.min(start + BLOCK));
             blocks
                 .map(|rows| f(objective.rows(first + rows.start..first + rows.end), shard, rows))
@@ -58,42 +122,79 @@ impl<'a> Scores<'a> {
         by_shard.into_iter().flatten()
     }
 
-    /// Sets every row's derivatives, and returns their extent for each output.
-    pub fn differentiate(&mut self, exec: &Exec) -> Result<Vec<Extent>> {
-        let mut extents = vec![Extent::default(); self.objective.outputs()];
+    /// Sets every row's pairs, and their extents.
+    pub fn differentiate(
+        &mut self,
+        hooks: &mut Option<&mut dyn Hooks>,
+        weighted: bool,
+        exec: &Exec,
+    ) -> Result<()> {
+        let outputs = self.objective.outputs();
+        let given = match (self.objective.loss, hooks) {
+            (Loss::Custom, Some(hooks)) => Some(hooks.derivatives(&self.part.rows().to_vec(), self.raw())?),
+            (Loss::Custom, None) => return Err(Error::Invalid("A custom loss needs hooks.".into())),
+            _ => None,
+        };
+        ensure!(
+            given.iter().flatten().all(|values| values.len() == self.len() * outputs),
+            "The loss must give a gradient and a hessian for each raw score."
+        );
         let blocks = self.by_block(exec, |objective, shard, rows| {
-            let scores: Vec<_> = shard.scores.iter().map(|scores| &scores[rows.clone()]).collect();
+            let (objective, first) =
+                (if weighted { objective } else { objective.unweighted() }, shard.rows().start + rows.start);
             let mut pairs: Vec<_> = shard.pairs.iter_mut().map(|pairs| &mut pairs[rows.clone()]).collect();
-            objective.derivatives(&scores, &mut pairs);
+            if let Some([gradients, hessians]) = &given {
+                for (output, pairs) in pairs.iter_mut().enumerate() {
+                    for (row, pair) in pairs.iter_mut().enumerate() {
+                        *pair = [hessians, gradients].map(|values| {
+                            (objective.weight(row) * values[(first + row) * outputs + output]) as f32
+                        });
+                    }
+                }
+            } else {
+                objective.derivatives(
+                    &shard.scores.iter().map(|scores| &scores[rows.clone()]).collect::<Vec<_>>(),
+                    &mut pairs,
+                );
+            }
             pairs.iter().map(|pairs| dispatch!(simd => Extent::of(simd, pairs))).collect::<Vec<_>>()
         });
-        for block in blocks {
-            extents.iter_mut().zip(block).for_each(|(extent, more)| *extent = extent.join(more));
-        }
+        let mut extents = vec![Extent::default(); outputs];
+        blocks.for_each(|block| {
+            extents.iter_mut().zip(block).for_each(|(extent, more)| *extent = extent.join(more))
+        });
         let finite = extents.iter().flat_map(|extent| extent.total).all(f64::is_finite);
         ensure!(finite, "Boosting diverged: its gradients are no longer finite. Lower learning_rate.");
-        Ok(extents)
+        self.extents = extents;
+        Ok(())
     }
 
-    pub fn mean_loss(&mut self, exec: &Exec) -> f64 {
-        let total_weight = self.total_weight;
-        let totals = self.by_block(exec, |objective, shard, rows| {
-            objective.total(&shard.scores.iter().map(|scores| &scores[rows.clone()]).collect::<Vec<_>>())
+    /// The mean loss of the sampled rows and of the others, in the user's units.
+    pub fn mean_losses(&mut self, exec: &Exec) -> [f64; 2] {
+        let unit = self.units.loss;
+        let blocks = self.by_block(exec, |objective, shard, rows| {
+            let (mut losses, weights) = ([0.0; BLOCK], objective.weights.unwrap_or(&[1.0; BLOCK][..rows.len()]));
+            objective.losses(&shard.scores.iter().map(|scores| &scores[rows.clone()]).collect::<Vec<_>>(), &mut losses);
+            dispatch!(_ => {
+                losses.iter_mut().zip(weights).for_each(|(loss, weight)| *loss *= weight);
+                let losses = &losses[..rows.len()];
+                let Some(sampled) = &shard.sampled else { return [sum(losses), sum(weights), 0.0, 0.0] };
+                let total = |values, side| sum_pairs(values, &sampled[rows.clone()], |value: f64, sampled| if sampled == side { value } else { 0.0 });
+                [total(losses, true), total(weights, true), total(losses, false), total(weights, false)]
+            })
         });
-        totals.sum::<f64>() / total_weight
+        let totals = blocks.fold([0.0; 4], |totals, block| std::array::from_fn(|at| totals[at] + block[at]));
+        [0, 2].map(|at| totals[at] / totals[at + 1] * unit)
     }
 
-    /// Adds the value of each row's marked leaf.
-    pub fn add(&mut self, output: usize, values: &[f64], exec: &Exec) {
-        exec.map_if(true, &mut self.shards, |shard, _| shard.add_to_scores(output, values));
-    }
-
-    /// Adds a tree that was grown on other rows.
-    pub fn replay(&mut self, splits: &Splits, output: usize, values: &[f64], exec: &Exec) {
+    /// Does `mark` to each shard, then adds the value of each row's marked leaf.
+    pub fn add(&mut self, output: usize, values: &[f64], mark: impl Fn(&mut Shard) + Sync, exec: &Exec) {
         exec.map_if(true, &mut self.shards, |shard, _| {
-            shard.replay(splits, self.bins);
-            shard.mark_leaves(splits);
-            shard.add_to_scores(output, values);
+            mark(shard);
+            shard.scores[output]
+                .iter_mut()
+                .zip(shard.router.leaves())
+                .for_each(|(score, &leaf)| *score += values[leaf as usize]);
         });
     }
 }

@@ -15,7 +15,7 @@ pub enum Validation {
     Rows(usize),
 }
 
-/// Stops once none of the last `patience` scores beats the one before them by `tolerance`.
+/// Each kind of tree stops by the rule of its scikit-learn namesake.
 #[derive(Clone, Copy, Debug)]
 pub struct EarlyStopping {
     pub validation: Validation,
@@ -24,9 +24,17 @@ pub struct EarlyStopping {
 }
 
 impl EarlyStopping {
+    /// None of the last `patience` scores beats the one before them by `tolerance`.
     pub(super) fn has_stalled(&self, scores: &[f64]) -> bool {
         let Some(before) = scores.len().checked_sub(self.patience.saturating_add(1)) else { return false };
         !scores[before + 1..].iter().any(|&score| score > scores[before] + self.tolerance)
+    }
+
+    /// Classic boosting's rule: the latest score beats none of the `patience` before it.
+    pub(super) fn has_fallen(&self, scores: &[f64]) -> bool {
+        let [_, earlier @ .., latest] = scores else { return false };
+        earlier.len() >= self.patience
+            && !earlier[earlier.len() - self.patience..].iter().any(|score| latest - self.tolerance > *score)
     }
 
     /// The places of the training rows and of the held-out ones. Every class keeps a row in training.

@@ -1,0 +1,204 @@
+"""What the two kinds of gradient boosting share."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from .. import _core, _outputs, _params
+from .._base import Data, Estimator, warn_of_unseen
+from .._input import Array, Training
+from .._input.targets import read_offset
+from .._params import BOOL, CALLABLE, one_of, real
+from .._progress import progress_bar
+from ._hooks import CallableLoss, Hooks
+
+RULES: _params.Rules = {
+    **_params.COMMON,
+    "subsample": [real("(0, 1]")],
+    "tol": [real("[0, inf)")],
+    "verbose": _params.VERBOSE,
+    "warm_start": [BOOL],
+}
+CLASSIFIER_RULES: _params.Rules = {"loss": [one_of("log_loss", "exponential"), CALLABLE]}
+_REGRESSION_LOSSES = "squared_error absolute_error huber quantile poisson gamma tweedie"
+REGRESSOR_RULES: _params.Rules = {
+    "loss": [one_of(*_REGRESSION_LOSSES.split()), CALLABLE],
+    "tweedie_power": [real("[1, 2]")],
+}
+
+
+def raw_width(training: Training) -> int:
+    """How many raw scores a row has."""
+    return training.n_classes[0] if training.n_classes and training.n_classes != [2] else 1
+
+
+class Boosting(Estimator):
+    #: The classes that had weight, which are the ones that the model has.
+    _present: Any
+    _history: tuple[Any, Any, Any]
+    _seed: int
+    #: While a scorer runs: its X, and the raw scores that the fit already has for it.
+    _known: tuple[Any, Array] | None = None
+
+    def _loss_parameter(self) -> float:
+        return 0.0
+
+    def _attributes(self, rounds: int, width: int, history: tuple[Any, Any, Any]) -> dict[str, Any]:
+        """The fitted attributes that depend on how far the fit has come."""
+        raise NotImplementedError
+
+    def _without_absent(self, data: Data) -> tuple[Training, Any]:
+        if not data.classes:
+            return data.training, None
+        present = self._present if self._continues() else data.training.present_classes()
+        return data.training.among(present), present
+
+    def _boost(
+        self,
+        data: Data,
+        parts: list[Training],
+        settings: dict[str, Any],
+        fitted: dict[str, Any],
+        judges: list[Any],
+        monitor: Any = None,
+    ) -> None:
+        """Fit to the first of `parts`, and stop early on any second one."""
+        training, width, rounds = parts[0], raw_width(parts[0]), settings["rounds"]
+        done = self._model.n_trees // width if self._continues() else 0
+        if rounds < done:
+            name, count = (
+                ("max_iter", "n_iter_")
+                if hasattr(self, "max_iter")
+                else ("n_estimators", "n_estimators_")
+            )
+            raise ValueError(
+                f"{name}={rounds} must be larger than or equal to {count}={done} when warm_start==True."
+            )
+        seed = self._seed if done else _params.draw_seed(self.random_state)
+        fitted |= {"_seed": seed, "n_trees_per_iteration_": width}
+
+        def adopt(estimator: Any, model: _core.Model, history: Any) -> Any:
+            attributes = self._attributes(model.n_trees // width, width, history)
+            estimator._adopt(
+                model, data.layout, data.classes, _history=history, **fitted | attributes
+            )
+            return estimator
+
+        loss = CallableLoss(self.loss, training) if callable(self.loss) else None
+        if loss is not None:
+            if width == 1 and not done and settings.get("baseline") is None:
+                settings["baseline"] = [loss.best_constant()]
+            judges = judges or [
+                self._judge_by_gradient(part, side, done)
+                for side, part in enumerate([training, parts[-1]])
+            ]
+        hooks = Hooks(lambda *so_far: adopt(copy.copy(self), *so_far), loss, judges, monitor)
+        settings = {
+            "loss": ("callable" if loss else self.loss, self._loss_parameter()),
+            "learning_rate": self.learning_rate,
+            "subsample": self.subsample,
+            "seed": seed,
+            "baseline": None,
+            "earlier": (self._model, self._history) if done else None,
+            "hooks": hooks if judges or monitor else None,
+        } | settings
+        with progress_bar(self, rounds - done) as progress:
+            validation = parts[1] if len(parts) > 1 else None
+            model, history, unseen = _core.fit_boosting(
+                training, validation, settings, self._threads(), progress
+            )
+        warn_of_unseen(unseen)
+        adopt(self, model, history)
+
+    def _judge_by_gradient(self, part: Training, side: int, done: int) -> Any:
+        loss = CallableLoss(self.loss, part)
+        so_far = sum(self._history[side][-1:]) if done else 0.0
+        return lambda _, rows, raw: so_far + loss.fall(rows, raw)
+
+    def _start(self, X: Any) -> Array | None:
+        """Raw scores that the trees add to, besides the model's own baseline."""
+        return None
+
+    def _raw(self, X: Any, offset: Any) -> Array:
+        if self._known is not None and self._known[0] is X:
+            return self._known[1]
+        return self._add_start(self._predict(X, "predict_raw"), X, offset)
+
+    def _add_start(self, raw: Array, X: Any, offset: Any) -> Array:
+        for start in (self._start(X), read_offset(offset, len(raw), raw.shape[1])):
+            raw = raw if start is None else raw + start
+        return raw
+
+    def _response(self, X: Any, offset: Any) -> Array:
+        if offset is None and self._known is None and self.__dict__.get("_init") is None:
+            return self._predict(X)
+        raw = np.ascontiguousarray(self._raw(X, offset))
+        return self._model.respond(raw)
+
+    def _staged_raw(self, X: Any, offset: Any) -> Iterator[Array]:
+        self._check_fitted()
+        width, raw = self.n_trees_per_iteration_, None
+        for added in self._stages(X, width, width):
+            if raw is None:
+                raw = self._add_start(np.tile(self._model.baseline, (len(added), 1)), X, offset)
+            raw = raw + added
+            yield raw.copy()
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each feature's share of the gain of all splits."""
+        return self._importances()
+
+
+class BoostingClassifier(ClassifierMixin, Boosting):
+    """`offset` is added to the raw scores: log-odds, with a column for each of many classes."""
+
+    def _whole(self, probabilities: Array) -> Array:
+        return _outputs.with_absent(probabilities, self._present, self.n_classes_, 0.0)
+
+    def decision_function(self, X: Any, offset: Any = None) -> Array:
+        """The raw scores: one column for two classes, and otherwise one for each."""
+        return _outputs.decisions(self._raw(X, offset), self._present, self.n_classes_)
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+        """Each class's probability, in the order of `classes_`."""
+        return self._whole(self._response(X, offset))
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Any:
+        """The logarithm of `predict_proba`."""
+        return _outputs.logarithm(self.predict_proba(X, offset))
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The likeliest class."""
+        return _outputs.labels(self.predict_proba(X, offset), self._classes)
+
+    def staged_decision_function(self, X: Any, offset: Any = None) -> Iterator[Array]:
+        """`decision_function` after each round."""
+        for raw in self._staged_raw(X, offset):
+            yield _outputs.decisions(raw, self._present, self.n_classes_)
+
+    def staged_predict_proba(self, X: Any, offset: Any = None) -> Iterator[Array]:
+        """`predict_proba` after each round."""
+        for raw in self._staged_raw(X, offset):
+            yield self._whole(self._model.respond(raw))
+
+    def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Array]:
+        """`predict` after each round."""
+        for probabilities in self.staged_predict_proba(X, offset):
+            yield _outputs.labels(probabilities, self._classes)
+
+
+class BoostingRegressor(RegressorMixin, Boosting):
+    """`offset` is added to the raw scores, which are logarithms for Poisson, gamma and Tweedie."""
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        """The predicted value."""
+        return self._response(X, offset)[:, 0]
+
+    def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Array]:
+        """`predict` after each round."""
+        for raw in self._staged_raw(X, offset):
+            yield self._model.respond(raw)[:, 0]

@@ -1,0 +1,167 @@
+//! The values of a boosted tree's leaves, and the constant that boosting starts from.
+
+use super::Scores;
+use crate::grow::binned::Shard;
+use crate::kernel::cells::{COPIES, Cell, scatter};
+use crate::kernel::math::{larger, round, scale_under};
+use crate::kernel::quantize::Quantizer;
+use crate::kernel::scores::{Order, UNBOUNDED};
+use crate::model::{Child, Splits};
+use crate::quantile::{Between, quantile};
+use crate::{Exec, Loss, Result, dispatch};
+
+/// Sums over a leaf's sampled rows, in wide integers whatever the histograms used.
+#[derive(Clone, Copy)]
+pub struct LeafSums {
+    pub rows: u32,
+    pub weight: f64,
+    pub hessian: f64,
+    pub gradient: f64,
+}
+
+/// Does `mark` to each shard, then sums its rows by their marked leaves.
+pub fn sum_leaves(
+    scores: &mut Scores,
+    output: usize,
+    leaves: usize,
+    mark: impl Fn(&mut Shard) + Sync,
+    exec: &Exec,
+) -> Vec<LeafSums> {
+    const STEP: usize = 256;
+    let (wide, row_weights) =
+        (Quantizer::wide(&scores.extents[output], scores.len()), scores.objective.weights);
+    let weight_scale = scale_under(scores.total_weight, 50);
+    let by_shard = exec.map_if(true, &mut scores.shards, |shard, _| {
+        mark(shard);
+        // Neighbouring rows often share a leaf, so they take turns among copies of its cell.
+        // One more leaf takes the rows that are not sampled.
+        let (mut cells, mut weights) = (vec![Cell::default(); COPIES * (leaves + 1)], vec![0; COPIES * (leaves + 1)]);
+        let (mut rows, mut places) = ([Cell::default(); STEP], [0; STEP]);
+        dispatch!(simd => for (step, (marks, pairs)) in shard.router.leaves().chunks(STEP).zip(shard.pairs[output].chunks(STEP)).enumerate() {
+            let places = &mut places[..marks.len()];
+            places.iter_mut().zip(marks).zip(0..).for_each(|((place, leaf), row)| *place = leaf * COPIES as u32 + row % COPIES as u32);
+            for (place, &sampled) in places.iter_mut().zip(shard.sampled.as_ref().map_or(&[][..], |sampled| &sampled[step * STEP..])) {
+                *place = if sampled { *place } else { (COPIES * leaves) as u32 };
+            }
+            wide.cells(simd, pairs, &mut rows);
+            scatter(simd, places, &rows, &mut cells);
+            for (&place, weight) in places.iter().zip(row_weights.map_or(&[][..], |weights| &weights[shard.rows().start + step * STEP..])) {
+                weights[place as usize] += round(larger(weight * weight_scale, 1.0));
+            }
+        });
+        (cells, weights)
+    });
+    let sums = |leaf: usize| {
+        let (mut cell, mut weight) = (Cell::default(), 0);
+        for (cells, weights) in &by_shard {
+            cell += Cell::sum(&cells[COPIES * leaf..][..COPIES]);
+            weight += weights[COPIES * leaf..][..COPIES].iter().sum::<i64>();
+        }
+        let [rows, hessian, gradient] = cell.totals(wide.count_bits);
+        let weight = if row_weights.is_some() { weight as f64 / weight_scale } else { rows };
+        LeafSums {
+            rows: rows as u32,
+            weight,
+            hessian: hessian / wide.scales[0],
+            gradient: gradient / wide.scales[1],
+        }
+    };
+    (0..leaves).map(sums).collect()
+}
+
+/// Each row's residual and weight, in order.
+fn residuals<'a>(scores: &'a Scores) -> impl Iterator<Item = (f64, f64)> + 'a {
+    scores
+        .shards
+        .iter()
+        .flat_map(|shard| shard.rows().zip(&shard.scores[0]))
+        .map(|(row, &score)| scores.objective.residual(row, score))
+}
+
+/// The best value for each marked leaf under a robust loss.
+pub fn centres(scores: &Scores, sums: &[LeafSums], between: Between, exec: &Exec) -> Vec<f64> {
+    let mut by_leaf: Vec<Vec<_>> = sums.iter().map(|leaf| Vec::with_capacity(leaf.rows as usize)).collect();
+    for shard in &scores.shards {
+        for (row, (&leaf, &score)) in shard.router.leaves().iter().zip(&shard.scores[0]).enumerate() {
+            if shard.sampled.as_ref().is_none_or(|sampled| sampled[row]) {
+                by_leaf[leaf as usize].push(scores.objective.residual(shard.rows().start + row, score));
+            }
+        }
+    }
+    let objective = scores.objective;
+    exec.map_if(scores.shards.len() > 1, &mut by_leaf, |residuals, _| objective.centre(residuals, between))
+}
+
+pub fn huber_delta(scores: &Scores) -> f64 {
+    let Loss::Huber(share) = scores.objective.loss else { return f64::INFINITY };
+    quantile(
+        &mut residuals(scores).map(|(residual, weight)| (residual.abs(), weight)).collect::<Vec<_>>(),
+        share,
+        Between::Lower,
+    )
+}
+
+/// Clips leaf values that were not what the splits were checked on, so that they keep order.
+pub fn make_monotonic(splits: &Splits, signs: &[i8], sums: &[LeafSums], values: &mut [f64]) {
+    let mut means = vec![(0.0, 0.0); splits.len()];
+    let mean_of = |child, means: &[(f64, f64)], values: &[f64]| match child {
+        Child::Split(split) => means[split],
+        Child::Leaf(leaf) => (values[leaf], sums[leaf].weight),
+    };
+    for split in (0..splits.len()).rev() {
+        let [(left, left_weight), (right, right_weight)] =
+            splits.children(split).map(|child| mean_of(child, &means, values));
+        means[split] =
+            (left + (right - left) * right_weight / (left_weight + right_weight), left_weight + right_weight);
+    }
+    let mut bounds = vec![UNBOUNDED; splits.len()];
+    for split in 0..splits.len() {
+        let order = Order { sign: signs[splits.feature(split)].into(), bounds: bounds[split] };
+        let children = splits.children(split);
+        for (child, [low, high]) in
+            children.into_iter().zip(order.divide(children.map(|child| mean_of(child, &means, values).0)))
+        {
+            match child {
+                Child::Split(child) => bounds[child] = [low, high],
+                Child::Leaf(leaf) => values[leaf] = values[leaf].clamp(low, high),
+            }
+        }
+    }
+}
+
+/// The constant raw scores of least loss, given the offset, in the user's units.
+pub fn best_constant(scores: &mut Scores, exec: &Exec) -> Result<Vec<f64>> {
+    const MOST_STEPS: usize = 200;
+    let (objective, unit) = (scores.objective, scores.units.score);
+    if objective.loss.is_robust() {
+        scores.set(&[0.0], None, exec);
+        return Ok(vec![
+            objective.centre(&mut residuals(scores).collect::<Vec<_>>(), Between::Linear) * unit,
+        ]);
+    }
+    let mut baseline: Vec<f64> = objective.baseline().iter().map(|score| score * unit).collect();
+    if scores.part.offset.is_none() || objective.loss == Loss::Custom {
+        return Ok(baseline);
+    }
+    // Newton's method, with steps short enough for an exponential, and halved where classes
+    // all move at once.
+    let (longest, damping) = (
+        if objective.loss == Loss::Squared { f64::INFINITY } else { 1.0 },
+        if baseline.len() > 1 { 0.5 } else { 1.0 },
+    );
+    for _ in 0..MOST_STEPS {
+        exec.check()?;
+        scores.set(&baseline, None, exec);
+        scores.differentiate(&mut None, true, exec)?;
+        let mut largest = 0f64;
+        for (output, score) in baseline.iter_mut().enumerate() {
+            let all = sum_leaves(scores, output, 1, |shard| shard.router.leaves_mut().fill(0), exec)[0];
+            let step = (-all.gradient / all.hessian).clamp(-longest, longest);
+            (*score, largest) = (*score + damping * step * unit, largest.max(step.abs()));
+        }
+        if largest < 1e-7 {
+            break;
+        }
+    }
+    Ok(baseline)
+}
