@@ -97,3 +97,52 @@ def test_a_full_tree_parts_any_two_different_rows(rng):
 def test_sampling_settings_need_a_bootstrap(table, setting):
     with pytest.raises(ValueError, match="bootstrap=True"):
         weald.RandomForestRegressor(bootstrap=False, **setting).fit(*table)
+
+
+@pytest.mark.parametrize("name", ["RandomForest", "ExtraTrees", "Bagging"])
+def test_estimators_are_the_trees_on_their_own_samples(table, rng, name):
+    X, y, weights = *table, rng.integers(0, 3, 300)
+    params = {"max_features": 2, "bootstrap_features": True} if name == "Bagging" else {}
+    model = getattr(weald, f"{name}Regressor")(
+        n_estimators=5, bootstrap=True, random_state=0, **params
+    )
+    model.fit(X, y, weights)
+    features = getattr(model, "estimators_features_", [range(4)] * 5)
+    each = [tree.predict(X[:, own]) for tree, own in zip(model, features, strict=True)]
+    assert_allclose(np.mean(each, axis=0), model.predict(X))
+    for tree, predicted, sample in zip(model, each, model.estimators_samples_, strict=True):
+        assert_array_equal(np.flatnonzero(predicted == y), np.unique(sample))
+        assert len(sample) == tree.tree_.weighted_n_node_samples[0] == np.count_nonzero(weights)
+        assert tree.tree_.value[0, 0, 0] == pytest.approx(y[sample].mean())
+    with pytest.raises(TypeError, match="cannot be changed"):
+        model.estimators_.pop()
+
+
+def test_apply_paths_and_importances_agree_with_the_trees(table):
+    X, y = table
+    model = weald.RandomForestClassifier(4, random_state=0).fit(X, y > 0)
+    assert_array_equal(model.apply(X).T, [tree.apply(X) for tree in model])
+    paths, starts = model.decision_path(X)
+    assert paths[np.arange(300), model.apply(X)[:, 2] + starts[2]].all()
+    assert_allclose(model.feature_importances_, np.mean([t.feature_importances_ for t in model], 0))
+
+
+def test_balanced_subsample_evens_out_each_tree(table):
+    model = weald.RandomForestClassifier(5, class_weight="balanced_subsample")
+    for tree in model.fit(table[0], np.digitize(table[1], [0, 1.5])):
+        assert_allclose(tree.tree_.value[0, 0], 1 / 3)
+
+
+def test_bagging_without_replacement_draws_distinct_rows(table):
+    model = weald.BaggingRegressor(bootstrap=False, max_samples=0.4).fit(*table)
+    assert {len(set(sample)) for sample in model.estimators_samples_} == {120}
+
+
+def test_several_outputs_match_scikit_learn(table):
+    X, y = table[0], np.c_[table[1] > 0, table[0][:, 3] > 0]
+    ours, theirs = (
+        module.RandomForestClassifier(50, oob_score=True, random_state=0).fit(X, y)
+        for module in (weald, sklearn.ensemble)
+    )
+    assert ours.oob_decision_function_.shape == theirs.oob_decision_function_.shape
+    assert np.abs(np.subtract(ours.predict_proba(X), theirs.predict_proba(X))).mean() < 0.04

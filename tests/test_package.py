@@ -39,7 +39,6 @@ def test_it_has_every_parameter_method_and_attribute_of_its_namesake(subject, ta
     public = [name for name in dir(theirs) if not name.startswith("_") and name not in defaults]
     # These are constructor arguments of scikit-learn's base classes, and not documented.
     missing = {name for name in public if not hasattr(ours, name)} - {
-        "estimator",
         "estimator_params",
         "class_weight",
         "alpha",

@@ -12,8 +12,9 @@ const MARGIN: f64 = 3.0;
 const NUMERIC_LUCK: f64 = 12.0;
 /// With whole levels of this many rows, a chance split does no harm, and it may reveal an interaction.
 const HARMLESS_ROWS: f64 = 64.0;
-/// A table this small with this few levels is taken at its word: no test could pass on it.
-const SMALL_TABLE: (usize, usize) = (256, 8);
+/// Up to these rows and levels a column is taken at its word. Two levels are only a flag, and
+/// on a small table no test could pass.
+const BELIEVED: [(usize, usize); 3] = [(usize::MAX, 2), (256, 8), (32, 32)];
 
 /// What all the training rows say about one categorical column.
 pub struct Evidence {
@@ -34,7 +35,7 @@ pub struct Belief {
 impl Evidence {
     /// `levels` counts pooled levels one by one. `codes` has `rows` codes under `count`.
     pub fn new(levels: usize, codes: &Codes, count: usize, rows: usize) -> Self {
-        if levels <= 2 || (rows <= SMALL_TABLE.0 && levels <= SMALL_TABLE.1) {
+        if BELIEVED.iter().any(|most| rows <= most.0 && levels <= most.1) {
             return Self { trust: 1.0, rows: Vec::new() };
         }
         let mut counts = vec![0; count];

@@ -70,16 +70,20 @@ impl Entropy {
 impl Score for Entropy {
     #[inline(always)]
     fn score<S: Simd>(&self, cuts: &Candidates<S>) -> f64x4<S> {
-        let mut score = (each(cuts.left_weight, x_ln_x) + each(cuts.right_weight, x_ln_x)) * -self.outputs;
+        // Each side is summed alone, so that mirrored cuts tie exactly.
+        let zero = f64x4::splat(cuts.left_sum.simd, 0.0);
+        let (mut left, mut right) = (zero, zero);
         for lane in SUMS..cuts.total.len() {
-            score += each(cuts.left(lane), x_ln_x) + each(-cuts.left(lane) + cuts.total[lane], x_ln_x);
+            left += each(cuts.left(lane), x_ln_x);
+            right += each(-cuts.left(lane) + cuts.total[lane], x_ln_x);
         }
         if cuts.total.len() == SUMS + 1 {
-            let right_sum = -cuts.left_sum + cuts.total[SUMS];
-            score +=
-                each(cuts.left_weight - cuts.left_sum, x_ln_x) + each(cuts.right_weight - right_sum, x_ln_x);
+            left += each(cuts.left_weight - cuts.left_sum, x_ln_x);
+            right += each(cuts.right_weight + cuts.left_sum - cuts.total[SUMS], x_ln_x);
         }
-        (score - self.unsplit).max(0.0)
+        left -= each(cuts.left_weight, x_ln_x) * self.outputs;
+        right -= each(cuts.right_weight, x_ln_x) * self.outputs;
+        (left + right - self.unsplit).max(0.0)
     }
 }
 

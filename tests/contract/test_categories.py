@@ -116,7 +116,9 @@ def test_random_levels_and_ids_cost_under_three_percent(subject, rng, levels):
     y = subject.target(X["a"] + X["b"] * X["c"] + 0.5 * rng.normal(size=12_000))
     noisy = X.assign(noise=[f"L{level}" for level in rng.integers(0, levels, 12_000)])
 
-    seeds = range(40 if subject.name.startswith(("ExtraTree", "AdaBoostReg")) else 4)
+    # The more a model varies with its seed, the more seeds it takes to see 3%.
+    varied = {"ExtraTreeClassifier": 200, "ExtraTreeRegressor": 60, "AdaBoostRegressor": 30}
+    seeds = range(varied.get(subject.name, 10 if "Extra" in subject.name else 4))
 
     def loss(X):
         models = [subject.make(random_state=seed).fit(X[:3000], y[:3000]) for seed in seeds]

@@ -53,6 +53,8 @@ def read_columns(y: Any, rows: int, multi_output: bool, warn_of_column: bool) ->
     if scipy.sparse.issparse(y):
         raise ValueError("A sparse y is not supported. Pass y.toarray().")
     array = as_array(y, "y")
+    if isinstance(y, list) and array.dtype == object and not any(map(is_missing, array.flat)):
+        array = np.asarray(y)  # As in scikit-learn, numbers listed beside text are text.
     is_column = array.ndim == 2 and array.shape[1] == 1
     if is_column and warn_of_column:
         warnings.warn(

@@ -56,7 +56,7 @@ class _AdaBoost(OverEstimator):
             estimator_=self._base(),
             estimator_weights_=np.pad(weights, unused),
             estimator_errors_=np.pad(errors, unused, constant_values=1),
-            _template=base,
+            _templates=[base] * len(weights),
             _present=present,
             _seed=seed,
         )
@@ -68,7 +68,7 @@ class _AdaBoost(OverEstimator):
         """The fitted estimators. There are fewer than `n_estimators` if boosting had to stop."""
 
         def make() -> Members:
-            return members(self, self._template, [each[self._present] for each in self._classes])
+            return members(self, [each[self._present] for each in self._classes])
 
         return self._on_demand("estimators", make)
 

@@ -14,6 +14,7 @@ from .._input import Array, Training
 from .._params import BOOL, CALLABLE, integer
 from .._progress import progress_bar
 from ..tree._growth import forest_settings
+from ._members import templates
 
 RULES: _params.Rules = {
     **_params.COMMON,
@@ -31,7 +32,12 @@ class Averaging(Estimator):
     _rows: tuple[int, Array | None]
 
     def _grow(
-        self, data: Data, growth: dict[str, Any], sampling: dict[str, Any], **fitted: Any
+        self,
+        data: Data,
+        growth: dict[str, Any],
+        sampling: dict[str, Any],
+        template: Any,
+        **fitted: Any,
     ) -> None:
         if self.oob_score and not self.bootstrap:
             raise ValueError("Out of bag estimation only available if bootstrap=True.")
@@ -51,6 +57,7 @@ class Averaging(Estimator):
         weights = None if training.weights is None else training.weights.copy()
         fitted |= {
             "_settings": settings,
+            "_templates": templates(self, template, self.n_estimators),
             "_seed": [*seeds, seed][0],
             "_rows": (len(training.y), weights),
         }

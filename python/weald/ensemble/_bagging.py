@@ -62,7 +62,7 @@ class _Bagging(OverEstimator, _averaging.Averaging):
             raise ValueError("max_features and bootstrap_features cannot change in a warm start.")
         growth = growth_settings(base.get_params(), data, base.splitter, drawn)
         sampling = {"subspace": subspace, "class_weights": class_weights}
-        self._grow(data, growth, sampling, estimator_=self._base(), _template=base)
+        self._grow(data, growth, sampling, base, estimator_=self._base())
         return self
 
     def _features(self) -> list[list[int] | None]:
@@ -76,7 +76,7 @@ class _Bagging(OverEstimator, _averaging.Averaging):
 
         def make() -> Members:
             indices = [np.arange(len(each)) for each in self._classes]
-            return members(self, self._template, indices, self._features())
+            return members(self, indices, self._features())
 
         return self._on_demand("estimators", make)
 

@@ -12,7 +12,7 @@ from .._input import Array
 from .._params import NONE, integer, one_of, real, with_methods
 from ..tree import DecisionTreeRegressor, _growth
 from . import _boosting
-from ._members import Indexable, members
+from ._members import Indexable, members, templates
 
 _RULES: _params.Rules = {
     **_boosting.RULES,
@@ -42,6 +42,7 @@ class _ClassicBoosting(Indexable, _boosting.Boosting):
             )
             warnings.warn(message, FutureWarning, stacklevel=2)
         training, present = self._without_absent(data)
+        width = _boosting.raw_width(training)
         template = DecisionTreeRegressor(
             **{name: getattr(self, name) for name in _growth.SIZE_RULES}
         )
@@ -52,7 +53,7 @@ class _ClassicBoosting(Indexable, _boosting.Boosting):
             "early_stopping": None,
         }
         if self.n_iter_no_change is not None:
-            tol = self.tol / self._loss_factor(_boosting.raw_width(training))
+            tol = self.tol / self._loss_factor(width)
             settings["early_stopping"] = (
                 float(self.validation_fraction),
                 self.n_iter_no_change,
@@ -60,13 +61,13 @@ class _ClassicBoosting(Indexable, _boosting.Boosting):
             )
         init = self._init if self._continues() else self._fit_init(X, training)
         if self.init is not None:
-            settings["baseline"] = [0.0] * _boosting.raw_width(training)
+            settings["baseline"] = [0.0] * width
         if init is not None:
             training = training._replace(offset=self._raw_from(init, X))
         fitted = {
             "_present": present,
             "_init": init,
-            "_template": template,
+            "_templates": templates(self, template, self.n_estimators * width),
             "max_features_": growth["max_features"],
         }
         self._boost(data, [training], settings, fitted, [], monitor)
@@ -114,7 +115,7 @@ class _ClassicBoosting(Indexable, _boosting.Boosting):
         """The trees, by round and class. Their values are before the learning rate."""
 
         def make() -> Array:
-            trees = np.fromiter(members(self, self._template, []), object)
+            trees = np.fromiter(members(self, []), object)
             trees.flags.writeable = False
             return trees.reshape(-1, self.n_trees_per_iteration_)
 

@@ -34,10 +34,22 @@ class _Forest(Indexable, _averaging.Averaging):
                 "`bootstrap=True` or set `max_sample=None`."
             )
         growth = _growth.growth_settings(self.__dict__, data, self._thresholds)
-        template = self._member(**{name: getattr(self, name) for name in _growth.CLASSIFIER_RULES})
+        template = self.estimator
         sampling = {"class_weights": self._balances_each_tree()}
-        self._grow(data, growth, sampling, estimator_=template, n_outputs_=data.training.y.shape[1])
+        self._grow(
+            data,
+            growth,
+            sampling,
+            template,
+            estimator_=template,
+            n_outputs_=data.training.y.shape[1],
+        )
         return self
+
+    @property
+    def estimator(self) -> Any:
+        """An unfitted tree with this forest's parameters."""
+        return self._member(**{name: getattr(self, name) for name in _growth.CLASSIFIER_RULES})
 
     def _balances_each_tree(self) -> bool:
         return bool(self.bootstrap) and super()._class_weight() == "balanced_subsample"
@@ -51,7 +63,7 @@ class _Forest(Indexable, _averaging.Averaging):
 
         def make() -> Members:
             indices = [np.arange(len(each), dtype=float) for each in self._classes]
-            return members(self, self.estimator_, indices)
+            return members(self, indices)
 
         return self._on_demand("estimators", make)
 

@@ -100,6 +100,13 @@ class _HistBoosting(_boosting.Boosting):
         )
         return self
 
+    def get_metadata_routing(self) -> Any:
+        """From scikit-learn 1.10 on, a pipeline can pass validation rows without being asked."""
+        requests = super().get_metadata_routing()
+        if hasattr(requests.fit, "add_auto_request"):
+            requests.fit.add_auto_request("X_val", "y_val", "sample_weight_val")
+        return requests
+
     def _read_validation(self, data: Data, X_val: Any, y_val: Any, weights: Any) -> Training:
         if X_val is None or y_val is None:
             given, missing = ("y_val", "X_val") if X_val is None else ("X_val", "y_val")

@@ -1,5 +1,6 @@
 """An ensemble's trees as estimators of their own, and base estimators that are not trees."""
 
+import copy
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NoReturn, Self, TypeVar, cast
@@ -50,14 +51,20 @@ class Indexable:
         return True
 
 
-def members(ensemble: Any, template: Any, classes: list[Array], features: Any = None) -> Members:
-    """Each of the ensemble's trees as a fitted copy of `template`, on its own `features` or all."""
-    model, params, made = ensemble._model, template.get_params(), []
+def templates(ensemble: Any, template: BaseTree, n_trees: int) -> list[BaseTree]:
+    """For each tree, the parameters that it was grown with, which a warm start may change."""
+    earlier = ensemble._templates[: ensemble._model.n_trees] if ensemble._continues() else []
+    return [*earlier, *[template] * (n_trees - len(earlier))]
+
+
+def members(ensemble: Any, classes: list[Array], features: Any = None) -> Members:
+    """Each of the ensemble's trees as an estimator, on its own `features` or all."""
+    model, made = ensemble._model, []
     for index, own in enumerate(features or [None] * model.n_trees):
-        member = type(template)(**params | {"random_state": (ensemble._seed + index) % 2**32})
-        made.append(
-            member._become(model.member(index, own), ensemble._layout.of_member(own), classes)
-        )
+        member = copy.copy(ensemble._templates[index])
+        member.random_state = (ensemble._seed + index) % 2**32
+        layout = ensemble._layout.of_member(own)
+        made.append(member._become(model.member(index, own), layout, classes))
     return Members(made)
 
 

@@ -241,7 +241,7 @@ impl Finder {
         }
         let has_missing = counts[cells - 1] < summary.total[COUNT];
         if let Some((Best { score, cut }, left_weight, missing_right)) =
-            self.best_cell(simd, node, feature, cells, has_missing)
+            self.best_cell(simd, node, feature, [cells; 2], has_missing)
         {
             let way = Way::Rank { cut: cut as u32, missing_right, drawn: None };
             self.best = Some(Found { score, left_weight, feature, way, kept: false });
@@ -295,8 +295,9 @@ impl Finder {
             cells + usize::from(has_missing),
             listed.then_some(&self.entries),
         );
+        let cuts = if let Placing::Beside(..) = placing { 1 } else { cells };
         if let Some((Best { score, cut: cell }, left_weight, missing_right)) =
-            self.best_cell(simd, node, feature, cells, has_missing)
+            self.best_cell(simd, node, feature, [cells, cuts], has_missing)
         {
             let (cut, drawn) = match placing {
                 Placing::Grid { low, shift } => ((low + ((cell as u32 + 1) << shift) - 1).min(high), None),
@@ -309,8 +310,7 @@ impl Finder {
                         None,
                     )
                 }
-                Placing::Beside(cut, threshold) if cell == 0 => (cut, Some(threshold)),
-                Placing::Beside(..) => (high, None),
+                Placing::Beside(cut, threshold) => (cut, Some(threshold)),
             };
             self.best = Some(Found {
                 score,
@@ -324,7 +324,7 @@ impl Finder {
         Look::Varies
     }
 
-    /// Scans the filled cells with missing values on each side in turn. If a cut beats the best
+    /// Scans the first `cuts` of the filled cells with missing values on each side in turn. If a cut beats the best
     /// so far, returns it, its left weight, and whether missing values go right.
     #[inline(always)]
     fn best_cell<S: Simd>(
@@ -332,7 +332,7 @@ impl Finder {
         simd: S,
         node: &Question,
         feature: usize,
-        cells: usize,
+        [cells, cuts]: [usize; 2],
         has_missing: bool,
     ) -> Option<(Best, f64, Option<bool>)> {
         let (mut to_beat, mut best) = (self.to_beat(), None);
@@ -349,7 +349,7 @@ impl Finder {
                     &mut prefixes.lane_mut(SUMS)[..cells],
                 );
             }
-            if let Some(found) = node.scan(simd, feature, prefixes, cells, to_beat) {
+            if let Some(found) = node.scan(simd, feature, prefixes, cuts, to_beat) {
                 (to_beat, best) = (
                     found.score,
                     Some((found, prefixes.lane(WEIGHT)[found.cut], has_missing.then_some(missing_right))),

@@ -102,6 +102,8 @@ impl Fit<'_, '_> {
             self.prepare(round);
             if round == first && history.train.is_empty() {
                 self.review(&model, &mut history)?;
+            } else if round == first && self.settings.subsample < 1.0 && history.out_of_bag.is_empty() {
+                history.out_of_bag.push(-self.train.mean_losses(exec)[1]);
             }
             maker.begin_round(&mut self.train, &mut self.hooks, exec)?;
             if looks_at_levels(round) {
