@@ -1,4 +1,4 @@
-//! Random forests and gradient boosting for tables as they are.
+//! Decision trees, forests and boosting for tables as they are.
 //!
 //! ```
 //! use weald::data::{Dataset, Table, Target};

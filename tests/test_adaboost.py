@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 import sklearn.ensemble
 import sklearn.tree
+import weald
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris, make_friedman1
 from sklearn.linear_model import LogisticRegression
-
-import weald
 
 
 def test_two_classes_follow_the_textbook_round_by_round(rng):

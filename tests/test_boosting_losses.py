@@ -4,12 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn.ensemble
+import weald
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.metrics import get_scorer, mean_tweedie_deviance
-
-import weald
 
 Regressor, Classifier = weald.HistGradientBoostingRegressor, weald.HistGradientBoostingClassifier
 REGRESSORS = [Regressor, weald.GradientBoostingRegressor]
@@ -148,6 +147,7 @@ def test_a_callable_loss_classifies_and_stops_early(coarse):
         (lambda y, raw: 1 / 0, ZeroDivisionError),
         (lambda y, raw: (raw[1:], 1), ValueError),
         (lambda y, raw: (y, -1), ValueError),
+        (lambda y, raw: (y, 0), ValueError),
     ],
 )
 def test_a_bad_callable_raises_and_changes_nothing(table, loss, error):
@@ -234,3 +234,17 @@ def test_staged_predictions_are_those_of_shorter_fits(table):
         assert_array_equal(
             staged[rounds - 1], Classifier(max_iter=rounds).fit(X, y).predict_proba(X)
         )
+
+
+def test_a_class_of_no_weight_works_with_scorers_validation_rows_and_offsets(table):
+    X, y = table[0], np.digitize(table[1], [0, 1])
+    model = Classifier(class_weight={2: 0}, early_stopping=True, scoring="neg_log_loss")
+    model.fit(X, y, offset=np.ones((300, 3)), X_val=X, y_val=y, offset_val=np.ones((300, 3)))
+    assert_allclose(model.predict_proba(X, offset=np.ones((300, 3))), model.predict_proba(X))
+    assert model.validation_score_[-1] > model.validation_score_[0]
+
+
+def test_a_warm_start_refuses_another_link(coarse):
+    model = Regressor(warm_start=True, max_iter=2).fit(*coarse)
+    with pytest.raises(ValueError, match="cannot change to a loss"):
+        model.set_params(loss="gamma", max_iter=3).fit(*coarse)

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 import sklearn.ensemble
+import weald
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LinearRegression, LogisticRegression
-
-import weald
 
 
 def both(name, X, y, weights=None, **params):
@@ -73,3 +72,12 @@ def test_a_monitor_sees_the_fit_and_can_stop_it(table):
     assert model.n_estimators_ == 5
     assert seen == sorted(seen)
     assert seen[-1] == model.score(*table)
+
+
+def test_init_never_sees_the_held_out_rows(rng):
+    X, y = rng.normal(size=(400, 2)), rng.normal(size=400)
+    model = weald.GradientBoostingRegressor(
+        init=weald.DecisionTreeRegressor(), n_iter_no_change=2, validation_fraction=0.5
+    ).fit(X, y)
+    assert model.init_.tree_.n_node_samples[0] == 200
+    assert model.train_score_[0] == 0

@@ -5,6 +5,7 @@ import weald
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits, make_friedman1
 from sklearn.metrics import mean_absolute_error
+from sklearn.model_selection import cross_validate
 
 ONE_TREE = {"n_estimators": 1, "bootstrap": False, "max_features": None}
 
@@ -146,3 +147,21 @@ def test_several_outputs_match_scikit_learn(table):
     )
     assert ours.oob_decision_function_.shape == theirs.oob_decision_function_.shape
     assert np.abs(np.subtract(ours.predict_proba(X), theirs.predict_proba(X))).mean() < 0.04
+
+
+def test_a_shallow_forest_cuts_at_the_best_threshold():
+    x = np.arange(20_000.0)[:, None]
+    model = weald.RandomForestClassifier(**ONE_TREE, max_depth=1).fit(x, x[:, 0] >= 3)
+    assert model[0].tree_.threshold[0] == 2.5
+
+
+def test_bagging_takes_weights_that_its_tree_asks_for(table, rng):
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = weald.BaggingRegressor(
+            weald.DecisionTreeRegressor().set_fit_request(sample_weight=True)
+        )
+        weights = np.arange(300) % 2
+        fitted = cross_validate(
+            model, *table, params={"sample_weight": weights}, return_estimator=True
+        )
+    assert len(fitted["estimator"][0].estimators_samples_[0]) == 120

@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 import scipy.sparse
 import sklearn.tree
+import weald
 from conftest import RELEASE
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-
-import weald
 
 CRITERIA = ["gini", "entropy", "squared_error", "absolute_error", "poisson"]
 

@@ -154,8 +154,8 @@ class Estimator(BaseEstimator):
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with appropriate "
-                "arguments before using this estimator."
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with "
+                "appropriate arguments before using this estimator."
             )
 
     def _threads(self) -> int:
@@ -169,8 +169,8 @@ class Estimator(BaseEstimator):
         """Call a method of the model that gives values for each row."""
         table = self._table(X)
         threads = 1 if table.shape[0] == 1 else self._threads()
-        predicted: Array
-        predicted, unseen = getattr(self._model, method)(table, threads)
+        call: Callable[..., tuple[Array, Any]] = getattr(self._model, method)
+        predicted, unseen = call(table, threads)
         warn_of_unseen(unseen)
         return predicted
 

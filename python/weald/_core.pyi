@@ -15,6 +15,7 @@ __all__ = [
     "fit_forest",
     "forest_features",
     "forest_samples",
+    "training_rows",
 ]
 
 _Floats: TypeAlias = NDArray[np.float64]
@@ -67,3 +68,4 @@ def forest_features(settings: _Settings, count: int) -> list[list[int] | None]: 
 def forest_samples(
     settings: _Settings, rows: int, weights: _Floats | None
 ) -> list[NDArray[np.int32]]: ...
+def training_rows(training: Training, share: float, seed: int) -> list[int]: ...

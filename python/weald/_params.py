@@ -78,7 +78,8 @@ def check(owner: str, values: Mapping[str, Any], rules: Rules) -> None:
             *others, last = (choice.description for choice in choices)
             expected = f"{', '.join(others)} or {last}" if others else last
             raise ParameterError(
-                f"The {name!r} parameter of {owner} must be {expected}. Got {values[name]!r} instead."
+                f"The {name!r} parameter of {owner} must be {expected}. "
+                f"Got {values[name]!r} instead."
             )
 
 

@@ -197,6 +197,8 @@ impl Schema {
                 table.title(column),
                 list(strange.iter())
             );
+            strange.sort_by(|a, b| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal));
+            strange.dedup();
             let recoded = if meanings.iter().all(|&value| value.is_nan() || f64::from(value as f32) == value)
             {
                 Recoded::Single(

@@ -24,7 +24,7 @@ pub fn parse_number(text: &str) -> Option<f64> {
 
 fn has_leading_zero(text: &str) -> bool {
     let text = text.trim();
-    text.len() > 1 && text.starts_with('0') && text.bytes().all(|byte| byte.is_ascii_digit())
+    matches!(text.as_bytes(), [b'0', b'0'..=b'9', ..]) && parse_number(text).is_some()
 }
 
 fn looks_like_number_or_date(text: &str) -> bool {
@@ -50,12 +50,12 @@ pub fn read<'a>(values: &[&'a Level]) -> Reading<'a> {
     const EXAMINED: usize = 1000;
     let text = |level: &'a Level| if let Level::Text(text) = level { Some(text.as_str()) } else { None };
     let mut odd: Vec<_> = values.iter().filter_map(|&level| Some((text(level)?, level))).collect();
-    let has_codes = odd.iter().any(|(text, _)| has_leading_zero(text));
-    odd.retain(|(text, _)| parse_number(text).is_none());
-    if has_codes {
-        return Reading::Levels;
-    } else if odd.is_empty() {
+    let has_fractions = odd.iter().any(|(text, _)| text.contains('.') && parse_number(text).is_some());
+    odd.retain(|(text, _)| parse_number(text).is_none() || has_leading_zero(text));
+    if odd.is_empty() {
         return Reading::Numbers;
+    } else if !has_fractions && odd.iter().any(|(text, _)| has_leading_zero(text)) {
+        return Reading::Levels;
     }
     odd.sort_unstable_by_key(|(text, _)| *text);
     let step = odd.len().div_ceil(EXAMINED);

@@ -1,9 +1,9 @@
 //! Evaluates shallow trees by testing every split on a block of byte ranks at once.
 //!
 //! Children come before parents, and each split blends its children's leaf numbers, so the
-//! root ends up holding every row's leaf.
+//! root ends up holding every row's leaf. The latest result stays in registers.
 
-use fearless_simd::{i8x32, prelude::*, u8x32};
+use fearless_simd::{i8x32, mask8x32, prelude::*, u8x32};
 
 pub const ROWS: usize = 256;
 
@@ -12,45 +12,79 @@ pub const ROWS: usize = 256;
 #[repr(align(64))]
 pub struct Plane(pub [u8; ROWS]);
 
-/// Planes `0..LEAVES` of a [`Board`] hold their own number; results go in the planes after.
+/// The most leaves in a tree.
 pub const LEAVES: usize = 256;
 
-/// Sends right the rows whose byte in plane `test`, read as signed, is above `cut`.
+/// Takes `other` for the rows whose byte in plane `test`, read as signed, is above `cut`, or
+/// if `flipped` for the rest.
 #[derive(Clone, Copy)]
 pub struct Blend {
     pub test: u32,
-    pub left: u32,
-    pub right: u32,
-    pub out: u32,
     pub cut: i8,
+    pub flipped: bool,
+    pub other: Other,
+}
+
+/// What is blended with the latest result.
+#[derive(Clone, Copy)]
+pub enum Other {
+    Leaf(u8),
+    /// The result that was set aside in this plane.
+    Plane(u16),
+    /// Sets the latest result aside in the plane, starts anew from the first leaf, and blends
+    /// in the second.
+    Fresh(u16, [u8; 2]),
 }
 
 pub struct Board(pub Vec<Plane>);
 
 impl Board {
-    /// Only the first `leaves` numbered planes are written.
-    pub fn new(planes: usize, leaves: usize) -> Self {
-        let plane = |index: usize| Plane([if index < leaves { index as u8 } else { 0 }; ROWS]);
-        Self((0..planes).map(plane).collect())
+    pub fn new(planes: usize) -> Self {
+        Self(vec![Plane([0; ROWS]); planes])
     }
 
+    /// Leaves each row's leaf in plane `out`; leaf 0 if there are no blends.
     #[inline(always)]
-    pub fn run<S: Simd>(&mut self, simd: S, blends: &[Blend]) {
-        let (planes, count) = (self.0.as_mut_ptr(), self.0.len());
+    pub fn run<S: Simd>(&mut self, simd: S, blends: &[Blend], out: usize) {
+        #[inline(always)]
+        fn store<S: Simd>(latest: &[u8x32<S>; ROWS / 32], plane: &mut Plane) {
+            plane.0.as_chunks_mut().0.iter_mut().zip(latest).for_each(|(out, &part)| *out = part.into());
+        }
+        #[inline(always)]
+        fn blend_in<S: Simd>(
+            simd: S,
+            latest: &mut [u8x32<S>; ROWS / 32],
+            test: &Plane,
+            blend: &Blend,
+            other: impl Fn(usize) -> u8x32<S>,
+        ) {
+            let (cut, flip) = (i8x32::splat(simd, blend.cut), mask8x32::splat(simd, blend.flipped));
+            for (part, (latest, test)) in latest.iter_mut().zip(test.0.as_chunks::<32>().0).enumerate() {
+                let test: i8x32<S> = u8x32::simd_from(simd, *test).bitcast();
+                *latest = (test.simd_gt(cut) ^ flip).select(other(part), *latest);
+            }
+        }
+        let (planes, mut latest) = (&mut self.0[..], [u8x32::splat(simd, 0); ROWS / 32]);
         for blend in blends {
-            assert!((blend.test.max(blend.left).max(blend.right).max(blend.out) as usize) < count);
-            let cut = i8x32::splat(simd, blend.cut);
-            for part in 0..ROWS / 32 {
-                // SAFETY: each plane was just checked, and no reference to one is held.
-                unsafe {
-                    let at = |plane: u32| planes.add(plane as usize).cast::<[u8; 32]>().add(part);
-                    let test: i8x32<S> = u8x32::simd_from(simd, *at(blend.test)).bitcast();
-                    let (left, right) =
-                        (u8x32::simd_from(simd, *at(blend.left)), u8x32::simd_from(simd, *at(blend.right)));
-                    *at(blend.out) = test.simd_gt(cut).select(right, left).into();
+            let test = blend.test as usize;
+            match blend.other {
+                Other::Leaf(leaf) => {
+                    blend_in(simd, &mut latest, &planes[test], blend, |_| u8x32::splat(simd, leaf))
+                }
+                Other::Plane(plane) => {
+                    let parts = planes[usize::from(plane)].0.as_chunks::<32>().0;
+                    blend_in(simd, &mut latest, &planes[test], blend, |part| {
+                        u8x32::simd_from(simd, parts[part])
+                    });
+                }
+                Other::Fresh(aside, [first, second]) => {
+                    store(&latest, &mut planes[usize::from(aside)]);
+                    latest = [u8x32::splat(simd, first); ROWS / 32];
+                    blend_in(simd, &mut latest, &planes[test], blend, |_| u8x32::splat(simd, second));
                 }
             }
         }
+        store(&latest, &mut planes[out]);
     }
 
     /// Sets plane `out` to 1 where the byte in plane `codes` is in the bit set, else to 0.
@@ -65,20 +99,27 @@ impl Board {
     }
 }
 
-/// Adds each tree's leaf value to each row's total, in the trees' order.
+/// Adds each tree's leaf value to each row's total, in the trees' order. The totals are
+/// a whole number of eights.
 #[inline(always)]
 pub fn add_leaves<const TREES: usize>(
     leaves: [&Plane; TREES],
     values: [&[f64; LEAVES]; TREES],
     totals: &mut [f64],
 ) {
-    for (row, total) in totals.iter_mut().enumerate().take(ROWS) {
-        let mut sum = *total;
+    for (eighth, totals) in totals.as_chunks_mut::<8>().0.iter_mut().enumerate().take(ROWS / 8) {
+        let mut sums = *totals;
         for (leaves, values) in leaves.iter().zip(values) {
-            // SAFETY: a reference is valid to read. A volatile read keeps the loop scalar,
-            // which is faster than the gathers that it would become.
-            sum += values[usize::from(unsafe { std::ptr::from_ref(&leaves.0[row]).read_volatile() })];
+            // One load serves eight rows.
+            let eight = u64::from_le_bytes(leaves.0.as_chunks().0[eighth]);
+            for (row, sum) in sums.iter_mut().enumerate() {
+                // SAFETY: a reference is valid to read. A volatile read keeps the loop scalar,
+                // which is faster than the gathers that it would become.
+                *sum += unsafe {
+                    std::ptr::from_ref(&values[usize::from((eight >> (8 * row)) as u8)]).read_volatile()
+                };
+            }
         }
-        *total = sum;
+        *totals = sums;
     }
 }

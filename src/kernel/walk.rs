@@ -252,13 +252,13 @@ struct Walker {
 
 /// Pairs in flight, and the steps that they take between looks for those that have arrived.
 const WALKERS: usize = 64;
-const STEPS: usize = 4;
+const STEPS: usize = 5;
 
 /// Sets `leaves[(tree << shift) + i]` to the leaf record that `rows[i]` reaches in each tree,
 /// and returns `shift`.
 pub fn walk<F: Float>(trees: &[&Splits], block: Block<F>, rows: &[u32], leaves: &mut Vec<u32>) -> u32 {
     let shift = rows.len().next_power_of_two().ilog2();
-    let highest = rows.iter().fold(0, |highest, &row| highest.max(row as usize + 1));
+    let highest = rows.iter().copied().fold(0, u32::max) as usize + 1;
     assert!(highest * block.width <= block.values.len().min(u32::MAX as usize));
     assert!(
         trees.len() << shift <= u32::MAX as usize && trees.iter().all(|tree| tree.features <= block.width)
@@ -311,6 +311,10 @@ impl<F: Float> Walk<'_, F> {
                         row_start: row * self.block.width as u32,
                         pair,
                     };
+                    let later =
+                        self.block.values.as_ptr().wrapping_add((row as usize + WALKERS) * self.block.width);
+                    prefetch(later);
+                    prefetch(later.wrapping_byte_add(64));
                 }
                 (tree, next_row) =
                     if joining == rows.len() { (tree + 1, 0) } else { (tree, next_row + joining) };

@@ -7,7 +7,7 @@ use crate::data::bins::rank_view;
 use crate::data::{Features, Rows};
 use crate::exec::PerWorker;
 use crate::kernel::Simd;
-use crate::kernel::blend::{Blend, Board, LEAVES, ROWS, add_leaves};
+use crate::kernel::blend::{Blend, Board, LEAVES, Other, ROWS, add_leaves};
 use crate::kernel::rank::Ladder;
 use crate::{Exec, Result, dispatch};
 
@@ -18,8 +18,7 @@ const CUTS_IN_A_BYTE: usize = 254;
 /// Trees whose leaves are added in one pass.
 const BATCH: usize = 4;
 /// Planes for the batch's results, then for a tree's partial ones, then for ranks.
-const RESULTS: usize = LEAVES;
-const PARTIALS: usize = RESULTS + BATCH;
+const PARTIALS: usize = BATCH;
 
 /// Ranks of one feature among up to a byte's worth of its cuts.
 struct Ranking {
@@ -54,7 +53,6 @@ pub struct Shallow {
     values: Vec<f64>,
     width: usize,
     planes: usize,
-    most_leaves: usize,
 }
 
 struct Compiler {
@@ -100,15 +98,8 @@ impl Shallow {
         }
         let width = model.trees[0].width();
         let turns = (0..model.baseline.len() / width).map(|_| Vec::new()).collect();
-        let first_mark = PARTIALS + most_splits;
-        let shallow = Self {
-            rankings,
-            turns,
-            values: Vec::new(),
-            width,
-            planes: first_mark + most_splits,
-            most_leaves: most_splits + 1,
-        };
+        let first_mark = PARTIALS + most_splits / 2 + 1;
+        let shallow = Self { rankings, turns, values: Vec::new(), width, planes: first_mark + most_splits };
         let mut compiler = Compiler { shallow, cuts, first_mark };
         model.trees.iter().enumerate().for_each(|(index, tree)| compiler.add(index, tree));
         let mut shallow = compiler.shallow;
@@ -126,7 +117,7 @@ impl Shallow {
         let blocks = features.rows().div_ceil(ROWS);
         let task_rows = ROWS * blocks.div_ceil(8 * exec.threads()).min(16);
         let scratch = PerWorker::new(exec);
-        let make = || (Board::new(self.planes, self.most_leaves), vec![0.0; ROWS * baseline.len()]);
+        let make = || (Board::new(self.planes), vec![0.0; ROWS * baseline.len()]);
         let predict_task = |(task, out): (usize, &mut [f64]), worker| {
             scratch.with(worker, make, |(board, raw)| {
                 for (block, out) in out.chunks_mut(ROWS * output.width).enumerate() {
@@ -167,21 +158,21 @@ impl Shallow {
 
     #[inline(always)]
     fn sum<S: Simd>(&self, simd: S, baseline: &[f64], board: &mut Board, raw: &mut [f64]) {
-        let count = raw.len() / baseline.len();
+        let count = (raw.len() / baseline.len()).next_multiple_of(8);
         let mut totals = vec![0.0; ROWS * self.width];
         for (turn, programs) in self.turns.iter().enumerate() {
             for (totals, &start) in totals.chunks_exact_mut(ROWS).zip(&baseline[turn * self.width..]) {
                 totals.fill(start);
             }
             for batch in programs.chunks(BATCH) {
-                for program in batch {
+                for (result, program) in batch.iter().enumerate() {
                     for Membership { codes, set, out } in &program.memberships {
                         board.mark_members(simd, *codes as usize, set, *out as usize);
                     }
-                    board.run(simd, &program.blends);
+                    board.run(simd, &program.blends, result);
                 }
                 for (lane, totals) in totals.chunks_exact_mut(ROWS).enumerate() {
-                    let leaves = |tree: usize| &board.0[RESULTS + tree];
+                    let leaves = |tree: usize| &board.0[tree];
                     let values = |tree: usize| {
                         let (start, apart) = batch[tree].values;
                         self.values[start + lane * apart..].first_chunk().expect("padded")
@@ -211,17 +202,11 @@ impl Shallow {
 impl Compiler {
     fn add(&mut self, index: usize, tree: &Tree) {
         let turn = index % self.shallow.turns.len();
-        let result = RESULTS + self.shallow.turns[turn].len() % BATCH;
+
         let mut program =
             Program { memberships: Vec::new(), blends: Vec::new(), values: (self.shallow.values.len(), 0) };
         let mut records = Vec::new();
-        let root = self.compile(tree, tree.splits().root(), PARTIALS as u32, &mut program, &mut records);
-        match program.blends.last_mut() {
-            Some(last) => last.out = result as u32,
-            None => {
-                program.blends.push(Blend { test: root, left: root, right: root, out: result as u32, cut: 0 })
-            }
-        }
+        self.compile(tree, tree.splits().root(), PARTIALS as u16, &mut program, &mut records);
         program.values.1 = records.len();
         for lane in 0..tree.width() {
             self.shallow.values.extend(records.iter().map(|&record| tree.values(record)[lane]));
@@ -229,25 +214,32 @@ impl Compiler {
         self.shallow.turns[turn].push(program);
     }
 
-    /// Returns the plane that will hold the node's leaf numbers. Those from `free` on are unused.
+    /// Returns a leaf's number, or None once a split's result will be the latest. The result
+    /// before it is set aside in plane `aside`, and later planes are unused.
     fn compile(
         &mut self,
         tree: &Tree,
         node: Child,
-        free: u32,
+        aside: u16,
         program: &mut Program,
         records: &mut Vec<usize>,
-    ) -> u32 {
+    ) -> Option<u8> {
         let split = match node {
             Child::Split(split) => split,
             Child::Leaf(record) => {
                 records.push(record);
-                return records.len() as u32 - 1;
+                return Some((records.len() - 1) as u8);
             }
         };
         let [left, right] = tree.splits().children(split);
-        let left = self.compile(tree, left, free, program, records);
-        let right = self.compile(tree, right, free + u32::from(left == free), program, records);
+        let left = self.compile(tree, left, aside, program, records);
+        let right = self.compile(tree, right, aside + u16::from(left.is_none()), program, records);
+        let (other, is_left) = match (left, right) {
+            (Some(left), Some(right)) => (Other::Fresh(aside, [left, right]), false),
+            (None, Some(right)) => (Other::Leaf(right), false),
+            (Some(left), None) => (Other::Leaf(left), true),
+            (None, None) => (Other::Plane(aside + 1), true),
+        };
         let Rule { feature, test, missing_right } = tree.splits().rule(split);
         let (cuts, first_ranking) = &self.cuts[&feature];
         let blend = match test {
@@ -258,10 +250,9 @@ impl Compiler {
                 let cut = ((place % CUTS_IN_A_BYTE) as u8).wrapping_add(offset) as i8;
                 Blend {
                     test: self.plane(first_ranking + place / CUTS_IN_A_BYTE, kind),
-                    left,
-                    right,
-                    out: free,
                     cut,
+                    flipped: is_left,
+                    other,
                 }
             }
             Test::Levels(codes) => {
@@ -269,12 +260,11 @@ impl Compiler {
                 codes.iter().for_each(|&code| set[code as usize / 8] |= 1 << (code % 8));
                 let out = (self.first_mark + program.memberships.len()) as u32;
                 program.memberships.push(Membership { codes: self.plane(*first_ranking, CODES), set, out });
-                let (left, right) = if missing_right { (right, left) } else { (left, right) };
-                Blend { test: out, left, right, out: free, cut: 0 }
+                Blend { test: out, cut: 0, flipped: is_left != missing_right, other }
             }
         };
         program.blends.push(blend);
-        free
+        None
     }
 
     fn plane(&mut self, ranking: usize, kind: usize) -> u32 {

@@ -196,3 +196,17 @@ pub fn fit_boosting(
     let History { train, validation, out_of_bag } = boosted.history;
     Ok((PyModel(boosted.model), (train, validation, out_of_bag), unseen))
 }
+
+/// The rows of the table that a fit with this seed trains on, when it holds out a share.
+#[pyfunction]
+pub fn training_rows(py: Python, training: PyTraining, share: f64, seed: u64) -> PyResult<Vec<usize>> {
+    let (mut training, stopping) = (
+        training.borrow()?,
+        EarlyStopping { validation: Validation::Share(share), patience: 1, tolerance: 0.0 },
+    );
+    Call::on(1).run(py, |exec| {
+        let data = training.dataset(None, exec)?;
+        let places = stopping.split(&data, seed)?.into_iter().flat_map(|[train, _]| train);
+        Ok(places.map(|place| data.rows().get(place as usize)).collect())
+    })
+}

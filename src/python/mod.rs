@@ -88,7 +88,7 @@ mod _core {
     #[pymodule_export]
     use super::available_cores;
     #[pymodule_export]
-    use super::boosting::fit_boosting;
+    use super::boosting::{fit_boosting, training_rows};
     #[pymodule_export]
     use super::fit::{fit_adaboost, fit_forest, forest_features, forest_samples};
     #[pymodule_export]

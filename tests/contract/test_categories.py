@@ -148,6 +148,7 @@ def test_text_that_is_all_numbers_is_read_as_numbers(subject, table):
         ([f"${i},200.50" for i in range(1, 61)], r"'\$1,200.50'"),
         ([*map(str, range(59)), "n/a"], "'n/a'"),
         ([*range(59), "?"], r"'\?'"),
+        ([*(f"{i}.5" for i in range(59)), "007"], "'007'"),
         ([f"{1 + i % 28}/{1 + i // 28}/2020" for i in range(60)], "'1/1/2020'"),
     ],
 )

@@ -52,7 +52,7 @@ def test_every_kind_of_frame_gives_the_same_model(subject, mixed):
         X.convert_dtypes(),
         X.convert_dtypes(dtype_backend="pyarrow"),
         X.astype({"colour": "category", "day": "M8[s]", "wait": "m8[ns]"}),
-        X.assign(day=X["day"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
+        X.assign(day=X["day"].dt.to_period("D").astype(object)),
         X.assign(day=X["day"].dt.date),
         X.assign(day=X["day"].dt.to_period("D")),
         arrow,
@@ -134,10 +134,44 @@ def test_a_batch_may_have_other_dtypes(subject, mixed):
         ({"size": "large"}, "'size' held numbers.*'large'"),
         ({"day": "soon"}, "'day' held datetime.*'soon'"),
         ({"day": 18000}, "'day' held datetime.*numeric"),
-        ({"size": pd.Timestamp("2020")}, "'size' held numeric.*datetime"),
+        ({"size": pd.Timestamp("2020")}, "'size' held numeric or text.*datetime"),
     ],
 )
 def test_a_value_that_cannot_be_converted_is_named(subject, mixed, change, message):
     X, signal = mixed
     with pytest.raises(ValueError, match=message):
         subject.fit(X, signal).predict(X[:3].assign(**change))
+
+
+def test_time_zones_are_compared_as_instants(subject):
+    naive = pd.DataFrame({"t": pd.date_range("2020-01-01", periods=48, freq="h")})
+    zoned = naive.assign(t=naive["t"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"))
+    model = subject.fit(zoned, range(48))
+    expected = subject.answers(naive, range(48))
+    for frame in (
+        zoned,
+        zoned.astype(object),
+        zoned.astype(str),
+        pa.table(zoned),
+        pl.from_pandas(zoned),
+    ):
+        assert_array_equal(subject.output(model, frame), expected)
+    with pytest.warns(UserWarning, match="'t' has a time zone in only one"):
+        model.predict(naive)
+
+
+def test_arrow_chunks_may_have_any_dictionaries(subject):
+    words = [[f"{chunk}{i}" for i in range(100)] * 3 + [None] for chunk in "ab"]
+    chunks = [
+        pa.array(w).dictionary_encode("encode").cast(pa.dictionary(pa.int8(), pa.string()))
+        for w in words
+    ]
+    signal = np.r_[np.arange(301) % 2, np.arange(301) % 4]
+    expected = subject.answers(pd.DataFrame({"c": words[0] + words[1]}), signal)
+    assert_array_equal(subject.answers(pa.table({"c": pa.chunked_array(chunks)}), signal), expected)
+
+
+def test_a_label_that_has_moved_is_not_matched_by_position(subject, table):
+    model = subject.fit(pd.DataFrame(table[0]), table[1])
+    with pytest.raises(ValueError, match=r"missing columns: 3.*unseen in fit: 5"):
+        model.predict(pd.DataFrame(table[0], columns=[5, 0, 1, 2]))

@@ -12,9 +12,8 @@ from pathlib import Path
 import pytest
 import sklearn.ensemble
 import sklearn.tree
-from sklearn.utils import all_estimators
-
 import weald
+from sklearn.utils import all_estimators
 
 MODULES = [
     *(f"tree/tests/test_{name}.py" for name in ("tree", "export", "monotonic_tree")),

@@ -31,6 +31,8 @@ class Column(NamedTuple):
     coding: str = ""
     #: "numeric", "boolean" or one of `TEMPORAL`, which are counted in microseconds.
     meaning: str = "numeric"
+    #: Whether its dates have a time zone.
+    zoned: bool = False
 
     def is_empty(self) -> bool:
         return bool((np.isnan(self.data) if self.values is None else self.data < 0).all())
@@ -83,10 +85,10 @@ def from_codes(codes: Array, values: list[Any], coding: str) -> Column:
     distinct = set(meanings.values())
     meaning = distinct.pop() if len(distinct) == 1 else None
     if meaning in TEMPORAL:
-        numbers = to_microseconds(values, meaning)
         if coding == "text":
-            return Column(np.append(numbers, np.nan)[codes], meaning=meaning)
-        return Column(codes, numbers.tolist(), coding, meaning)
+            return from_times(codes, values, meaning)
+        each = from_times(np.arange(len(values)), values, meaning)
+        return each._replace(data=codes, values=each.data.tolist(), coding=coding)
     for kind, kind_meaning in meanings.items():
         if coding == "text" and kind_meaning is None:
             raise _unreadable(kind)
@@ -94,20 +96,24 @@ def from_codes(codes: Array, values: list[Any], coding: str) -> Column:
     return Column(codes, levels, coding, "boolean" if meaning == "boolean" else "numeric")
 
 
-def to_microseconds(values: Sequence[Any], meaning: str) -> Array:
+def from_times(codes: Array, values: Sequence[Any], meaning: str) -> Column:
     """Dates count from 1970 in UTC, and times from midnight. Text must be in ISO 8601."""
+    kind: Any = dt.time if meaning == "time" else dt.datetime
+    if meaning != "timedelta":
+        values = [
+            kind.fromisoformat(value) if isinstance(value, str) else value for value in values
+        ]
     if meaning == "time":
-        times = (dt.time.fromisoformat(v) if isinstance(v, str) else v for v in values)
-        return np.array(
-            [((t.hour * 60 + t.minute) * 60 + t.second) * 1e6 + t.microsecond for t in times]
-        )
-    convert = _moment if meaning == "datetime" else _span
-    return _microseconds(np.array([convert(value) for value in values]))
+        numbers = [((t.hour * 60 + t.minute) * 60 + t.second) * 1e6 + t.microsecond for t in values]
+    else:
+        convert = _moment if meaning == "datetime" else _span
+        numbers = _microseconds(np.array([convert(value) for value in values])).tolist()
+    zoned = meaning == "datetime" and any(getattr(value, "tzinfo", None) for value in values)
+    return Column(np.append(numbers, np.nan)[codes], meaning=meaning, zoned=zoned)
 
 
 def _moment(value: Any) -> Any:
-    if isinstance(value, str):
-        value = dt.datetime.fromisoformat(value)
+    value = getattr(value, "start_time", value)  # A pandas period
     if hasattr(value, "to_datetime64"):  # pandas keeps nanoseconds
         return value.to_datetime64()
     if getattr(value, "tzinfo", None) is not None:
@@ -131,6 +137,8 @@ def _microseconds(array: Array) -> Array:
 def _meaning(kind: type) -> str | None:
     if kind.__name__ in ("NoneType", "NAType", "NaTType", "MaskedConstant"):
         return "missing"
+    if kind.__name__ == "Period":
+        return "datetime"
     return next((meaning for bases, meaning in _MEANINGS if issubclass(kind, bases)), None)
 
 

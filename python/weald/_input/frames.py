@@ -47,7 +47,7 @@ def _from_pandas(series: Any) -> Column:
     if isinstance(dtype, pd.ArrowDtype):
         return _from_arrow(series.array.__arrow_array__())
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return from_array(series.dt.tz_convert(None).to_numpy())
+        return from_array(series.dt.tz_convert(None).to_numpy())._replace(zoned=True)
     if isinstance(dtype, pd.PeriodDtype):
         return from_array(series.dt.to_timestamp().to_numpy())
     if dtype.kind in "biuf" and not series.hasnans:
@@ -74,9 +74,9 @@ def _from_polars(series: Any) -> Column:
     if (dtype.is_integer() or dtype == pl.Boolean) and series.has_nulls():
         kind = "i" if dtype.is_integer() else "b"
         return _with_gaps(series.cast(pl.Float64).to_numpy(), kind, series.to_list)
-    if dtype.is_nested() or dtype in (pl.Int128, pl.Null):
+    if dtype.is_nested() or dtype == pl.Null or str(dtype).endswith("Int128"):
         return _from_list(series.to_list())
-    return from_array(series.to_numpy())
+    return from_array(series.to_numpy())._replace(zoned=bool(getattr(dtype, "time_zone", None)))
 
 
 def _from_arrow(array: Any) -> Column:
@@ -85,16 +85,22 @@ def _from_arrow(array: Any) -> Column:
     types, dtype = pa.types, array.type
     is_text = types.is_string(dtype) or types.is_large_string(dtype) or dtype == pa.string_view()
     if is_text or types.is_dictionary(dtype):
-        array = array.cast(pa.large_string()).dictionary_encode() if is_text else array
-        array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-        codes = array.indices.cast(pa.int32()).fill_null(-1).to_numpy()
         coding = "text" if is_text else "ordered" if dtype.ordered else "category"
-        return from_codes(codes, array.dictionary.to_pylist(), coding)
+        array = array.cast(pa.large_string()).dictionary_encode() if is_text else array
+        if isinstance(array, pa.ChunkedArray) and coding != "category":
+            array = array.combine_chunks()
+        # Each chunk has its own dictionary. The engine merges equal levels.
+        codes, values = [], list[Any]()
+        for chunk in getattr(array, "chunks", [array]):
+            own = chunk.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+            codes.append(np.where(own < 0, -1, own + len(values)))
+            values += chunk.dictionary.to_pylist()
+        return from_codes(np.concatenate(codes), values, coding)
     if (types.is_integer(dtype) or types.is_boolean(dtype)) and array.null_count:
         numbers = np.asarray(array.cast(pa.float64(), safe=False))
         return _with_gaps(numbers, "i" if types.is_integer(dtype) else "b", array.to_pylist)
     if types.is_primitive(dtype) and not types.is_time(dtype):
-        return from_array(np.asarray(array))
+        return from_array(np.asarray(array))._replace(zoned=bool(getattr(dtype, "tz", None)))
     return _from_list(array.to_pylist())
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .column import TEMPORAL, Array, Column, to_microseconds
+from .column import TEMPORAL, Array, Column, from_times
 from .frames import Frame
 from .table import Table, by_columns, open_table, read_frame
 
@@ -23,6 +23,8 @@ class Layout:
     labels: list[Any] | None
     #: The meaning of each column that is not plain numbers.
     meanings: dict[int, str]
+    #: The columns of dates that had a time zone.
+    zoned: frozenset[int]
     #: A member of an ensemble takes arrays and frames alike without a warning.
     is_member: bool = False
 
@@ -38,7 +40,8 @@ class Layout:
         }
         if table.grid is not None and table.grid.dtype == bool:
             meanings = dict.fromkeys(range(table.shape[1]), "boolean")
-        return cls(table.shape[1], labels, meanings), table
+        zoned = frozenset(i for i, column in enumerate(table.columns or ()) if column.zoned)
+        return cls(table.shape[1], labels, meanings, zoned), table
 
     @property
     def names(self) -> list[str] | None:
@@ -72,7 +75,7 @@ class Layout:
         """Monotonic constraints given for every column, or for some by name."""
         if monotonic_cst is None:
             return []
-        if isinstance(monotonic_cst, dict):
+        if hasattr(monotonic_cst, "keys"):
             named = {self.position(key, "monotonic_cst"): v for key, v in monotonic_cst.items()}
             monotonic_cst = [named.get(feature, 0) for feature in range(self.n_features)]
         signs = np.asarray(monotonic_cst)
@@ -93,7 +96,8 @@ class Layout:
         if features is None:
             return replace(self, is_member=True)
         meanings = {i: self.meanings[old] for i, old in enumerate(features) if old in self.meanings}
-        return Layout(len(features), None, meanings, is_member=True)
+        zoned = frozenset(i for i, old in enumerate(features) if old in self.zoned)
+        return Layout(len(features), None, meanings, zoned, is_member=True)
 
     def feature_types(self, categorical: list[tuple[int, bool]]) -> Array:
         types = np.empty(self.n_features, dtype=object)
@@ -130,7 +134,7 @@ class Layout:
             found, known = dict(zip(frame.labels, frame.series, strict=True)), set(self.labels)
             if found.keys() == known:
                 frame = frame._replace(labels=self.labels, series=[found[k] for k in self.labels])
-            elif not (_are_positions(self.labels) or _are_positions(frame.labels)):
+            elif known & found.keys() or not any(map(_are_positions, (self.labels, frame.labels))):
                 missing = [label for label in self.labels if label not in found]
                 extra = [label for label in frame.labels if label not in known]
                 raise ValueError(
@@ -162,7 +166,14 @@ class Layout:
         for index, column in enumerate(columns):
             expected = self.meanings.get(index, "numeric")
             if column.meaning != expected and (expected in TEMPORAL or column.meaning in TEMPORAL):
-                columns[index] = _convert(column, expected, table.title(index))
+                columns[index] = column = _convert(column, expected, table.title(index))
+            if column.zoned != (index in self.zoned) and not column.is_empty():
+                warnings.warn(
+                    f"{table.title(index)} has a time zone in only one of training and prediction. "
+                    "Times without one are read as UTC.",
+                    UserWarning,
+                    stacklevel=6,
+                )
         return table._replace(columns=columns)
 
 
@@ -170,14 +181,15 @@ def _convert(column: Column, expected: str, title: str) -> Column:
     """Only gaps, or dates and times written in ISO 8601, can stand in for another kind."""
     if column.is_empty():
         return Column(np.full(len(column.data), np.nan))
+    held = expected if expected in TEMPORAL else "numeric or text"
     problem = f"{column.meaning} values"
     if column.values is not None and all(isinstance(value, str) for value in column.values):
         try:
-            return Column(np.append(to_microseconds(column.values, expected), np.nan)[column.data])
+            return from_times(column.data, column.values, expected)
         except ValueError as error:
             problem = f"other text ({error})"
     raise ValueError(
-        f"{title} held {expected} values in training, but now has {problem}. "
+        f"{title} held {held} values in training, but now has {problem}. "
         "Convert it to its training type."
     )
 

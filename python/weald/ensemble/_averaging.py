@@ -84,8 +84,9 @@ class Averaging(Estimator):
         draws = max(1, int(min(self.max_samples * training.weights.sum(), 2**62)))
         if draws < min(10, self.max_samples * training.n_present / 2):
             warnings.warn(
-                f"max_samples={self.max_samples} is a share of the total sample weight, which gives "
-                f"only {draws} draws. Pass max_samples as an integer, or scale the weights up.",
+                f"max_samples={self.max_samples} is a share of the total sample weight, which "
+                f"gives only {draws} draws. Pass max_samples as an integer, or scale the weights "
+                "up.",
                 UserWarning,
                 stacklevel=4,
             )

@@ -93,10 +93,11 @@ class _Bagging(OverEstimator, _averaging.Averaging):
         return self._samples()
 
     def get_metadata_routing(self) -> Any:
-        """A tree consumes only this ensemble's own weights. Other estimators are routed to."""
-        if self._tree() is None:
-            return self._namesake().get_metadata_routing().add_self_request(self)
-        return super().get_metadata_routing()
+        """Weights reach the ensemble if either it or its estimator asks for them."""
+        own, routed = super().get_metadata_routing(), self._namesake().get_metadata_routing()
+        if own.fit.requests["sample_weight"] is not None:
+            return own if self._tree() is not None else routed.add_self_request(own)
+        return routed
 
 
 def _refuse(params: dict[str, Any]) -> None:

@@ -35,6 +35,19 @@ def raw_width(training: Training) -> int:
     return training.n_classes[0] if training.n_classes and training.n_classes != [2] else 1
 
 
+def read_offsets(
+    offset: Any, rows: int, classes: list[Array], present: Any, name: str
+) -> Array | None:
+    """An offset is given like `decision_function`, and is needed for just the classes present."""
+    count = len(classes[0]) if classes else 1
+    given = read_offset(offset, rows, count if count > 2 else 1, name)
+    if given is None or count <= 2 or len(present) == count:
+        return given
+    return np.ascontiguousarray(
+        np.diff(given[:, present]) if len(present) == 2 else given[:, present]
+    )
+
+
 class Boosting(Estimator):
     #: The classes that had weight, which are the ones that the model has.
     _present: Any
@@ -49,6 +62,10 @@ class Boosting(Estimator):
     def _attributes(self, rounds: int, width: int, history: tuple[Any, Any, Any]) -> dict[str, Any]:
         """The fitted attributes that depend on how far the fit has come."""
         raise NotImplementedError
+
+    def _draw_seed(self) -> int:
+        """A warm start keeps its seed, and so its bins and held-out rows."""
+        return self._seed if self._continues() else _params.draw_seed(self.random_state)
 
     def _without_absent(self, data: Data) -> tuple[Training, Any]:
         if not data.classes:
@@ -75,16 +92,14 @@ class Boosting(Estimator):
                 else ("n_estimators", "n_estimators_")
             )
             raise ValueError(
-                f"{name}={rounds} must be larger than or equal to {count}={done} when warm_start==True."
+                f"{name}={rounds} must be larger than or equal to {count}={done} "
+                "when warm_start==True."
             )
-        seed = self._seed if done else _params.draw_seed(self.random_state)
-        fitted |= {"_seed": seed, "n_trees_per_iteration_": width}
+        fitted |= {"_seed": settings["seed"], "n_trees_per_iteration_": width}
 
-        def adopt(estimator: Any, model: _core.Model, history: Any) -> Any:
+        def adopt(estimator: Any, model: _core.Model, history: Any, classes: list[Array]) -> Any:
             attributes = self._attributes(model.n_trees // width, width, history)
-            estimator._adopt(
-                model, data.layout, data.classes, _history=history, **fitted | attributes
-            )
+            estimator._adopt(model, data.layout, classes, _history=history, **fitted | attributes)
             return estimator
 
         loss = CallableLoss(self.loss, training) if callable(self.loss) else None
@@ -95,12 +110,18 @@ class Boosting(Estimator):
                 self._judge_by_gradient(part, side, done)
                 for side, part in enumerate([training, parts[-1]])
             ]
-        hooks = Hooks(lambda *so_far: adopt(copy.copy(self), *so_far), loss, judges, monitor)
+        # A scorer is shown only the classes that have weight, like the rows that it is given.
+        shown = [classes[fitted["_present"]] for classes in data.classes]
+        hooks = Hooks(
+            lambda model, history: adopt(copy.copy(self), model, history, shown),
+            loss,
+            judges,
+            monitor,
+        )
         settings = {
             "loss": ("callable" if loss else self.loss, self._loss_parameter()),
             "learning_rate": self.learning_rate,
             "subsample": self.subsample,
-            "seed": seed,
             "baseline": None,
             "earlier": (self._model, self._history) if done else None,
             "hooks": hooks if judges or monitor else None,
@@ -111,7 +132,7 @@ class Boosting(Estimator):
                 training, validation, settings, self._threads(), progress
             )
         warn_of_unseen(unseen)
-        adopt(self, model, history)
+        adopt(self, model, history, data.classes)
 
     def _judge_by_gradient(self, part: Training, side: int, done: int) -> Any:
         loss = CallableLoss(self.loss, part)
@@ -128,7 +149,10 @@ class Boosting(Estimator):
         return self._add_start(self._predict(X, "predict_raw"), X, offset)
 
     def _add_start(self, raw: Array, X: Any, offset: Any) -> Array:
-        for start in (self._start(X), read_offset(offset, len(raw), raw.shape[1])):
+        for start in (
+            self._start(X),
+            read_offsets(offset, len(raw), self._classes, self._present, "offset"),
+        ):
             raw = raw if start is None else raw + start
         return raw
 

@@ -7,11 +7,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from .. import _params
-from .._input import Array
+from .. import _core, _params
+from .._input import Array, Training
 from .._params import NONE, integer, one_of, real, with_methods
 from ..tree import DecisionTreeRegressor, _growth
 from . import _boosting
+from ._hooks import take_rows
 from ._members import Indexable, members, templates
 
 _RULES: _params.Rules = {
@@ -51,6 +52,7 @@ class _ClassicBoosting(Indexable, _boosting.Boosting):
             "rounds": self.n_estimators,
             "trees": growth,
             "early_stopping": None,
+            "seed": self._draw_seed(),
         }
         if self.n_iter_no_change is not None:
             tol = self.tol / self._loss_factor(width)
@@ -59,7 +61,7 @@ class _ClassicBoosting(Indexable, _boosting.Boosting):
                 self.n_iter_no_change,
                 tol,
             )
-        init = self._init if self._continues() else self._fit_init(X, training)
+        init = self._init if self._continues() else self._fit_init(X, training, settings["seed"])
         if self.init is not None:
             settings["baseline"] = [0.0] * width
         if init is not None:
@@ -73,14 +75,17 @@ class _ClassicBoosting(Indexable, _boosting.Boosting):
         self._boost(data, [training], settings, fitted, [], monitor)
         return self
 
-    def _fit_init(self, X: Any, training: Any) -> Any:
+    def _fit_init(self, X: Any, training: Training, seed: int) -> Any:
         if self.init is None or isinstance(self.init, str):
             return None
-        init, y = clone(self.init, safe=False), training.y[:, 0]
-        if training.weights is None:
+        init, y, weights = clone(self.init, safe=False), training.y[:, 0], training.weights
+        if self.n_iter_no_change is not None:
+            rows = np.array(_core.training_rows(training, self.validation_fraction, seed))
+            X, y, weights = take_rows(X, rows), y[rows], None if weights is None else weights[rows]
+        if weights is None:
             init.fit(X, y)
         elif has_fit_parameter(init, "sample_weight"):
-            init.fit(X, y, sample_weight=training.weights)
+            init.fit(X, y, sample_weight=weights)
         else:
             raise ValueError(
                 f"The initial estimator {type(init).__name__} does not support sample weights."
@@ -94,7 +99,7 @@ class _ClassicBoosting(Indexable, _boosting.Boosting):
         return None if self._init is None else self._raw_from(self._init, X)
 
     def _loss_factor(self, width: int) -> int:
-        """scikit-learn reports the mean squared error and the binomial deviance, not their halves."""
+        """scikit-learn reports mean squared error and binomial deviance, not their halves."""
         return 2 if width == 1 and self.loss in ("squared_error", "log_loss") else 1
 
     def _attributes(self, rounds: int, width: int, history: tuple[Any, Any, Any]) -> dict[str, Any]:
@@ -180,7 +185,7 @@ class GradientBoostingClassifier(_boosting.BoostingClassifier, _ClassicBoosting)
         tiny = np.finfo(float).eps
         logs = np.log(np.clip(init.predict_proba(X), tiny, 1 - tiny), dtype=float, order="C")
         if logs.shape[1] == 2:
-            return np.diff(logs) / (2 if self.loss == "exponential" else 1)
+            return np.asarray(np.diff(logs) / (2 if self.loss == "exponential" else 1))
         centred: Array = logs - logs.mean(axis=1, keepdims=True)
         return centred
 
@@ -243,7 +248,7 @@ class GradientBoostingRegressor(_boosting.BoostingRegressor, _ClassicBoosting):
             return predicted
         if predicted.min() <= 0:
             raise ValueError(f"With loss={self.loss!r}, init must predict positive values.")
-        return np.log(predicted)
+        return np.asarray(np.log(predicted))
 
     def apply(self, X: Any) -> Array:
         """The node number of each row's leaf in each tree."""

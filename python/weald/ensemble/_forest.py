@@ -83,7 +83,7 @@ class _Forest(Indexable, _averaging.Averaging):
         return self._leaves(X)
 
     def decision_path(self, X: Any) -> tuple[Any, Array]:
-        """A sparse matrix of the nodes that each row passes, and where each tree's columns start."""
+        """A sparse matrix of the nodes each row passes, and where each tree's columns start."""
         by_tree = zip(self.estimators_, self.apply(X).T, strict=True)
         paths = [member.tree_.paths_to(leaves) for member, leaves in by_tree]
         return scipy.sparse.hstack(paths).tocsr(), np.cumsum([0, *(p.shape[1] for p in paths)])

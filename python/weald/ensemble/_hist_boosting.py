@@ -1,5 +1,6 @@
 """Gradient boosting on histograms."""
 
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,7 +9,6 @@ from sklearn.metrics import check_scoring
 from .. import _params
 from .._base import Data
 from .._input import Layout, Training
-from .._input.targets import read_offset
 from .._params import ARRAY, BOOL, CALLABLE, DICT, NONE, instance, integer, one_of, real
 from . import _boosting
 from ._hooks import Scored
@@ -67,14 +67,17 @@ class _HistBoosting(_boosting.Boosting):
         """
         data = self._read(X, y, sample_weight)
         training, present = self._without_absent(data)
-        width = _boosting.raw_width(training)
-        parts = [training._replace(offset=read_offset(offset, len(training.y), width))]
+        offsets = partial(_boosting.read_offsets, classes=data.classes, present=present)
+        parts = [training._replace(offset=offsets(offset, len(training.y), name="offset"))]
         if any(each is not None for each in (X_val, y_val, sample_weight_val, offset_val)):
             if (offset is None) != (offset_val is None):
                 raise ValueError("With X_val, give both offset and offset_val, or neither.")
             validation = self._read_validation(data, X_val, y_val, sample_weight_val)
-            validation = validation if present is None else validation.among(present)
-            offset_val = read_offset(offset_val, len(validation.y), width, "offset_val")
+            if present is not None and len(present) < len(data.classes[0]):
+                counts = np.isin(validation.y[:, 0], present) * 1.0
+                weights = counts if validation.weights is None else counts * validation.weights
+                validation = validation._replace(weights=weights).among(present)
+            offset_val = offsets(offset_val, len(validation.y), name="offset_val")
             parts.append(validation._replace(offset=offset_val))
         stops = (
             len(parts) > 1 or training.n_present > 10_000
@@ -94,7 +97,12 @@ class _HistBoosting(_boosting.Boosting):
             "interaction_cst": _interactions(self.interaction_cst, data.layout),
         }
         stopping = (self.validation_fraction, self.n_iter_no_change, self.tol) if stops else None
-        settings = {"rounds": self.max_iter, "trees": trees, "early_stopping": stopping}
+        settings = {
+            "rounds": self.max_iter,
+            "trees": trees,
+            "early_stopping": stopping,
+            "seed": self._draw_seed(),
+        }
         self._boost(
             data, parts, settings, {"_present": present, "do_early_stopping_": stops}, judges
         )

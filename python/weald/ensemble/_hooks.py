@@ -34,6 +34,8 @@ class CallableLoss:
             raise ValueError(
                 "loss must return finite gradients and hessians, and no negative hessian."
             )
+        if not hessian.any():
+            raise ValueError("loss returned only zero hessians. Return 1 for plain gradient steps.")
         return gradient.ravel(), hessian.ravel()
 
     def _mean(self, rows: Array, values: Array) -> float:
@@ -80,7 +82,7 @@ class Scored:
         if self._chosen is None:
             count = min(len(rows), _SCORED_ROWS) if self.thinned else len(rows)
             places = np.sort(np.random.default_rng(0).choice(len(rows), count, replace=False))
-            self._chosen = places, _take(self.X, rows[places].astype(np.intp))
+            self._chosen = places, take_rows(self.X, rows[places].astype(np.intp))
         (places, X), weights = self._chosen, self.training.weights
         y = self.training.y[rows[places], 0]
         estimator._known = X, raw.reshape(len(rows), -1)[places]
@@ -90,7 +92,7 @@ class Scored:
         )
 
 
-def _take(X: Any, rows: Array) -> Any:
+def take_rows(X: Any, rows: Array) -> Any:
     if hasattr(X, "column_names"):
         return X.take(rows)
     return _safe_indexing(X.tocsr() if scipy.sparse.issparse(X) else X, rows)

@@ -45,7 +45,7 @@ class Indexable:
         return self.estimators_[index]
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.estimators_)
+        yield from self.estimators_
 
     def __bool__(self) -> bool:
         return True

@@ -65,7 +65,7 @@ def _leaf_text(
     value = nodes.tree.value[node]
     if not nodes.has_classes:
         return f"value: [{', '.join(map(number, value[:, 0]))}]"
-    names = [nodes.class_names] if nodes.class_names else nodes.estimator._classes
+    names: list[Any] = [nodes.class_names] if nodes.class_names else nodes.estimator._classes
     best = ", ".join(str(own[shares.argmax()]) for own, shares in zip(names, value, strict=True))
     weights = ", ".join(map(number, value.ravel() * nodes.tree.weighted_n_node_samples[node]))
     return f"weights: [{weights}] class: {best}" if show_weights else f"class: {best}"

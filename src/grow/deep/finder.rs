@@ -95,6 +95,17 @@ impl Finder {
         self.best.take()
     }
 
+    /// Tries every threshold of the best feature so far.
+    #[inline(never)]
+    pub fn refine(&mut self, node: &Question) {
+        if let Some(Found { feature, way: Way::Rank { .. }, .. }) = self.best
+            && node.rows.len() > MAX_ORDERED
+            && node.ground.columns[feature].values.len() > 1 << node.cell_bits()
+        {
+            dispatch!(simd => self.look(simd, &Question { thresholds: Thresholds::All, ..*node }, feature));
+        }
+    }
+
     /// Keeps another finder's split if it is better.
     pub fn adopt(&mut self, found: Found) {
         if found.score > self.to_beat() {
@@ -219,7 +230,7 @@ impl Finder {
         column: &RankedColumn,
     ) -> Option<Look> {
         let (rows, summary, cells) = (node.rows, node.summary, column.values.len());
-        let suits = match node.ground.growth.thresholds {
+        let suits = match node.thresholds {
             Thresholds::Spread => cells <= 1 << node.cell_bits(),
             thresholds => thresholds == Thresholds::All,
         };
@@ -258,7 +269,7 @@ impl Finder {
         column: &RankedColumn,
         listed: bool,
     ) -> Look {
-        let (count, missing, thresholds) = (node.rows.len(), column.missing(), node.ground.growth.thresholds);
+        let (count, missing, thresholds) = (node.rows.len(), column.missing(), node.thresholds);
         let (low, high, has_missing) = self.keys.span(simd, missing);
         if low == missing || (low == high && !has_missing) {
             return Look::Constant;

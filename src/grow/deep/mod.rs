@@ -23,6 +23,7 @@ pub use splitter::Workspace;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Thresholds {
     /// All of them in small nodes, and in large ones an even spread that gets finer with depth.
+    /// If the tree's size is bounded, the best feature then has all of its own tried.
     #[default]
     Spread,
     All,

@@ -1,8 +1,8 @@
 //! The node being searched, and how its cuts are scored.
 
-use super::Ground;
 use super::absolute::Medians;
 use super::summary::Summary;
+use super::{Ground, Thresholds};
 use crate::dispatch;
 use crate::kernel::Simd;
 use crate::kernel::cells::{Prefixes, SUMS};
@@ -11,7 +11,9 @@ use crate::kernel::scan::{Best, Least, Score, scan};
 use crate::kernel::scores::{Entropy, Given, Misclassified, Order, Ordered, Poisson, Variance};
 use crate::model::Criterion;
 
+#[derive(Clone, Copy)]
 pub struct Question<'a> {
+    pub thresholds: Thresholds,
     pub ground: &'a Ground<'a>,
     pub rows: &'a [u32],
     pub summary: &'a Summary,

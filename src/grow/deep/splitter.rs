@@ -170,6 +170,7 @@ impl DeepSplitter<'_> {
         }
         let least_weight = growth.min_weight_fraction_leaf * self.weight * summary.weight_scale;
         let question = Question {
+            thresholds: growth.thresholds,
             ground,
             rows,
             summary,
@@ -221,6 +222,12 @@ impl DeepSplitter<'_> {
                 self.searched = 0;
                 self.exec.check()?;
             }
+        }
+        // A tree of bounded size has no deeper splits to make up for a coarse cut.
+        if growth.thresholds == Thresholds::Spread
+            && growth.size.max_depth.or(growth.size.max_leaves).is_some()
+        {
+            finder.refine(&question);
         }
         let Some(found) = finder.take() else { return Ok(None) };
         let gain = summary.gain(growth.criterion, found.score);

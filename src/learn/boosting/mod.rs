@@ -44,7 +44,13 @@ impl Boosting {
             exec,
         };
         let (model, history) = match earlier {
-            Some((model, history)) => (model.clone(), history),
+            Some((model, history)) => {
+                ensure!(
+                    *model.link() == fit.train.objective.link(),
+                    "A warm start cannot change to a loss whose raw scores mean something else. Fit afresh."
+                );
+                (model.clone(), history)
+            }
             None => (fit.first_model(data, baseline)?, History::default()),
         };
         match &self.trees {

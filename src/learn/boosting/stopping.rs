@@ -38,7 +38,7 @@ impl EarlyStopping {
     }
 
     /// The places of the training rows and of the held-out ones. Every class keeps a row in training.
-    pub(super) fn split(&self, data: &Dataset, seed: u64) -> Result<Option<[Vec<u32>; 2]>> {
+    pub fn split(&self, data: &Dataset, seed: u64) -> Result<Option<[Vec<u32>; 2]>> {
         let rows = data.rows().len();
         let wanted = match self.validation {
             Validation::None => return Ok(None),

@@ -11,7 +11,7 @@ use crate::kernel::scores::{Order, Regularized};
 use crate::model::{Leaves, Nodes, Support, Tree};
 use crate::quantile::Between;
 use crate::rng::Rng;
-use crate::{Exec, Growth, Result};
+use crate::{Exec, Growth, Loss, Result};
 
 /// A leaf of a histogram tree needs this much hessian, as a share of the mean weight.
 const MIN_HESSIAN: f64 = 1e-3;
@@ -284,9 +284,15 @@ impl TreeMaker for Classic<'_> {
         let sums = sum_leaves(train, output, grown.records(), |shard| self.mark(part, shard), exec);
         // Friedman's correction, for classes that all take their step at once.
         let share = if outputs > 1 { (outputs as f64 - 1.0) / outputs as f64 } else { 1.0 };
+        // A caller's loss may have no curvature on some rows, and a leaf of those takes no step.
+        let least =
+            if train.objective.loss == Loss::Custom { 1e-9 * train.extents[output].total[0] } else { 0.0 };
         let values = match train.objective.loss.is_robust() {
             true => centres(train, &sums, Between::Lower, exec),
-            false => sums.iter().map(|leaf| -share * leaf.gradient / leaf.hessian).collect(),
+            false => sums
+                .iter()
+                .map(|leaf| if leaf.hessian > least { -share * leaf.gradient / leaf.hessian } else { 0.0 })
+                .collect(),
         };
         let scaled = |factor: f64| values.iter().map(|value| value * factor).collect::<Vec<_>>();
         train.add(output, &scaled(self.learning_rate), |_| {}, exec);
