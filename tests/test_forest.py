@@ -159,7 +159,7 @@ def test_bagging_takes_weights_that_its_tree_asks_for(table, rng):
     with sklearn.config_context(enable_metadata_routing=True):
         model = weald.BaggingRegressor(
             weald.DecisionTreeRegressor().set_fit_request(sample_weight=True)
-        )
+        ).set_score_request(sample_weight=False)
         weights = np.arange(300) % 2
         fitted = cross_validate(
             model, *table, params={"sample_weight": weights}, return_estimator=True

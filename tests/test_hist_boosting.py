@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import sklearn.ensemble
 import weald
+from conftest import RELEASE
 from numpy.testing import assert_allclose, assert_array_equal
 
 SETTINGS = [
@@ -33,8 +34,10 @@ def output(model, X):
 def test_it_gives_scikit_learns_answers(rng, classes, settings, weighted):
     name, X, y = problem(rng, 2003, classes)
     weights = rng.random(len(y)) + 0.5 if weighted else None
-    X = np.round(X * 10) if weighted else X  # Releases differ in how weights move quantiles.
-    settings = {"max_iter": 8, **settings} | ({"max_bins": 255} if weighted else {})
+    # Releases differ in their quantile rule and in how weights move it, so give each value a bin.
+    coarse = weighted or RELEASE < (1, 9)
+    X = np.round(X * 10) if coarse else X
+    settings = {"max_iter": 8, **settings} | ({"max_bins": 255} if coarse else {})
     ours, theirs = (
         output(getattr(module, name)(**settings).fit(X, y, sample_weight=weights), X)
         for module in (weald, sklearn.ensemble)
@@ -68,6 +71,7 @@ def test_large_inputs_are_as_accurate_as_scikit_learn(rng, classes, extreme):
 @pytest.mark.parametrize("classes", [None, 2, 3])
 def test_stopping_on_the_training_loss_matches_scikit_learn(rng, classes):
     name, X, y = problem(rng, 1000, classes)
+    X = np.round(X * 10)
     settings = {"early_stopping": True, "validation_fraction": None, "tol": 0.05, "max_depth": 2}
     ours, theirs = (getattr(m, name)(**settings).fit(X, y) for m in (weald, sklearn.ensemble))
     assert ours.n_iter_ == theirs.n_iter_ < 100
