@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
 
-.PHONY: develop demo test lint format race bench bench-baseline
+.PHONY: develop demo test upstream lint format race bench bench-baseline
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -17,9 +17,12 @@ develop: .venv/ready
 demo: develop
 	$(BIN)/python examples/demo.py
 
-test: develop lint
+test: develop lint upstream
 	cargo test
 	$(BIN)/python -m pytest
+
+upstream: develop
+	$(BIN)/python tests/upstream/run.py
 
 lint: develop
 	cargo fmt --check

@@ -14,7 +14,7 @@ use weald::kernel::partition::{SLACK, Sides, partition};
 use weald::kernel::quantize::{Extent, Quantizer};
 use weald::kernel::scan::{Least, NO_SCORE, scan};
 use weald::kernel::scores::Newton;
-use weald::{Boosting, Exec, Forest, Loss, dispatch};
+use weald::{AdaBoost, Boosting, Exec, Forest, Growth, Loss, Sampling, Size, Thresholds, Trees, dispatch};
 
 const ROWS: usize = 100_000;
 const COLUMNS: usize = 28;
@@ -100,13 +100,32 @@ fn models(criterion: &mut Criterion) {
     let forest = || {
         Forest {
             trees: 10,
-            growth: weald::Growth { max_features: Some(5), ..Default::default() },
+            growth: Growth { max_features: Some(5), ..Default::default() },
             ..Forest::default()
         }
         .fit(&data, &exec)
         .unwrap()
     };
-    for (name, fit) in [("boosting", &boosting as &dyn Fn() -> _), ("forest", &forest)] {
+    let exact = Growth { thresholds: Thresholds::All, ..Growth::default() };
+    let tree = || {
+        let single = Forest { trees: 1, growth: exact.clone(), sampling: Sampling::All, ..Forest::default() };
+        single.fit(&data, &exec).unwrap()
+    };
+    let adaboost = || AdaBoost::default().fit(&data, &exec).unwrap().model;
+    let classic = || {
+        let growth = Growth { size: Size { max_depth: Some(3), max_leaves: None }, ..exact.clone() };
+        let settings =
+            Boosting { loss: Loss::Log, rounds: 10, trees: Trees::Classic(growth), ..Boosting::default() };
+        settings.fit(&data, &exec).unwrap().model
+    };
+    let fits: [(_, &dyn Fn() -> _); 5] = [
+        ("boosting", &boosting),
+        ("forest", &forest),
+        ("tree", &tree),
+        ("adaboost", &adaboost),
+        ("classic boosting", &classic),
+    ];
+    for (name, fit) in fits {
         bench(criterion, "fit", name, ROWS, fit);
         let model = fit();
         bench(criterion, "predict", name, ROWS, || model.predict(&table, &exec));

@@ -37,3 +37,26 @@ pub fn quantile(pairs: &mut [(f64, f64)], share: f64, between: Between) -> f64 {
         None => value,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{Between, quantile};
+
+    #[test]
+    fn whole_weights_act_as_repeats() {
+        let pairs = [(5.0, 1.0), (-1.0, 3.0), (9.0, 2.0), (2.0, 2.0)];
+        let repeated = [-1.0, -1.0, -1.0, 2.0, 2.0, 5.0, 9.0, 9.0];
+        for place in 1..8 {
+            let at = |between| quantile(&mut pairs.clone(), place as f64 / 8.0, between);
+            assert_eq!(at(Between::Lower), repeated[place - 1]);
+            assert_eq!(at(Between::Average), (repeated[place - 1] + repeated[place]) / 2.0);
+        }
+    }
+
+    #[test]
+    fn linear_quantiles_interpolate() {
+        let mut pairs = [8.0, 0.0, 4.0].map(|value| (value, 1.0));
+        let found = [0.0, 0.25, 0.5, 1.0].map(|share| quantile(&mut pairs, share, Between::Linear));
+        assert_eq!(found, [0.0, 2.0, 4.0, 8.0]);
+    }
+}

@@ -18,10 +18,12 @@ from .contenders import RACES, UnsupportedError, prepared
 
 def median_seconds(call: Callable[[], object], times: list[float]) -> float:
     """Repeats for a second and at least three times, unless that would pass 15 seconds."""
-    while sum(times) < 1 or (len(times) < 3 and sum(times) < 15):
+    spent = sum(times)
+    while spent < 1 or (len(times) < 3 and spent < 15):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
+        spent += times[-1]
     return statistics.median(times)
 
 

@@ -198,3 +198,23 @@ fn every_layout_and_cell_width_fills_the_same_histogram() {
         }
     });
 }
+
+#[test]
+fn keys_are_placed_among_their_distinct_values() {
+    for_each_length(|len, rng| {
+        // The wider range is too sparse for a bit set, and is sorted.
+        for bound in [100, 1 << 28] {
+            let mut values = draws(rng, len, bound);
+            values.iter_mut().skip(1).step_by(7).for_each(|key| *key = u32::MAX);
+            let mut distinct: Vec<u32> = values.iter().copied().filter(|&key| key != u32::MAX).collect();
+            distinct.sort_unstable();
+            distinct.dedup();
+            let (mut keys, mut places) = (Keys::default(), vec![0; len]);
+            keys.set(len, |keys| keys.copy_from_slice(&values));
+            let range = (distinct[0], distinct[distinct.len() - 1]);
+            assert_eq!(keys.place_distinct(range, &mut Vec::new(), &mut places), distinct.len());
+            let smaller = |key: &u32| distinct.partition_point(|other| other < key) as u32;
+            assert_eq!(places, values.iter().map(smaller).collect::<Vec<_>>());
+        }
+    });
+}

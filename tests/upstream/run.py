@@ -71,6 +71,8 @@ class Swap:
 
 
 if __name__ == "__main__":
+    if tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 9):
+        sys.exit("weald follows scikit-learn 1.9 and later, so older tests do not apply. Upgrade.")
     root = Path(sklearn.__file__).parent
     options = [
         "-q",
