@@ -34,6 +34,7 @@ mod rng;
 
 pub use error::{Error, Result};
 pub use exec::{Exec, Progress};
+pub use format::Saved;
 pub use grow::binned::Interactions;
 pub use grow::prune::WeakestLink;
 pub use grow::sample::ClassWeights;

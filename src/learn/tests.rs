@@ -4,7 +4,7 @@ use crate::data::{Dataset, Table, Target};
 use crate::kernel::on_each_instruction_set;
 use crate::model::{Child, Test};
 use crate::rng::{Purpose, Rng};
-use crate::{AdaBoost, Boosting, Exec, Forest, Growth, Histogram, Loss, Model, Size, Trees};
+use crate::{AdaBoost, Boosting, Exec, Forest, Growth, Histogram, Loss, Model, Saved, Size, Trees};
 
 const COLUMNS: usize = 4;
 

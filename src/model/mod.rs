@@ -27,7 +27,7 @@ pub use tree::{Support, Tree};
 
 use crate::data::{Features, Rows, Schema, Table, Unseen};
 use crate::error::ensure;
-use crate::{Exec, Result};
+use crate::{Exec, Result, Saved};
 use shallow::Shallow;
 
 /// A sum of trees over a schema. Clones share their trees.
@@ -83,29 +83,6 @@ impl Model {
             shallow: Arc::default(),
             ..self.clone()
         }
-    }
-
-    /// Checks what prediction relies on, for a model that came from outside.
-    pub(crate) fn check(&self) -> Result<()> {
-        let outputs = self.baseline.len();
-        let fits_link = match &self.link {
-            Link::Logistic(_) => outputs == 1,
-            Link::Median(weights) => outputs == weights.len(),
-            _ => true,
-        };
-        ensure!(outputs > 0 && fits_link, "it has {outputs} outputs");
-        ensure!([0, self.trees.len()].contains(&self.members.len()), "some of its trees are missing");
-        for tree in self.trees.iter().chain(&self.members) {
-            tree.check()?;
-            ensure!(
-                tree.splits().features() <= self.schema.features(),
-                "a tree tests a feature that the schema lacks"
-            );
-        }
-        let fits =
-            |tree: &Arc<Tree>| tree.width() == self.trees[0].width() && outputs.is_multiple_of(tree.width());
-        ensure!(self.trees.iter().all(fits), "its trees do not fit its outputs");
-        Ok(())
     }
 
     pub fn schema(&self) -> &Arc<Schema> {
@@ -183,6 +160,32 @@ impl Model {
             None => deep::predict(&self.trees, &self.baseline, features, filter, output, exec)?,
         }
         Ok(values)
+    }
+}
+
+impl Saved for Model {
+    const KIND: &str = "sum of trees";
+
+    fn check(&self) -> Result<()> {
+        let outputs = self.baseline.len();
+        let fits_link = match &self.link {
+            Link::Logistic(_) => outputs == 1,
+            Link::Median(weights) => outputs == weights.len(),
+            _ => true,
+        };
+        ensure!(outputs > 0 && fits_link, "it has {outputs} outputs");
+        ensure!([0, self.trees.len()].contains(&self.members.len()), "some of its trees are missing");
+        for tree in self.trees.iter().chain(&self.members) {
+            tree.check()?;
+            ensure!(
+                tree.splits().features() <= self.schema.features(),
+                "a tree tests a feature that the schema lacks"
+            );
+        }
+        let fits =
+            |tree: &Arc<Tree>| tree.width() == self.trees[0].width() && outputs.is_multiple_of(tree.width());
+        ensure!(self.trees.iter().all(fits), "its trees do not fit its outputs");
+        Ok(())
     }
 }
 

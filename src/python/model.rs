@@ -11,7 +11,7 @@ use super::training::{PyTraining, unseen};
 use crate::data::{Level, Table};
 use crate::error::ensure;
 use crate::model::{Prediction, Rule, Test};
-use crate::{Exec, Model};
+use crate::{Exec, Model, Saved};
 
 pub type Matrix<'py> = Bound<'py, PyArray2<f64>>;
 
