@@ -15,7 +15,9 @@ from .contenders import CORES, RACES
 from .workloads import WORKLOADS
 
 Result = dict[str, Any]
-PACKAGES = "scikit-learn scikit-learn-intelex lightgbm xgboost-cpu hessboost catboost"
+PACKAGES = (
+    "scikit-learn scikit-learn-intelex lightgbm xgboost-cpu hessboost catboost stochtree bartz"
+)
 MEMORY_COUNTS_FROM_MB = 50
 
 
@@ -35,7 +37,7 @@ def describe(result: Result) -> str:
         f"fit {result['fit']:8.3f} s  predict {result['predict'] * 1e3:8.2f} ms  "
         f"one row {result['one_row'] * 1e6:7.0f} us  {result['memory']:6.0f} MB  "
         f"error {result['error']:.5g}"
-    )
+    ) + (f"  ESS {result['ess']:.1f}" if "ess" in result else "")
 
 
 def ratios(results: dict[str, Result], targets: dict[str, float], test_rows: int) -> list[str]:

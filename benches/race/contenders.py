@@ -10,12 +10,15 @@ from importlib import import_module
 from typing import Any
 
 import joblib
+import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from .bart_peers import PEERS
 from .workloads import Workload
 
 CORES = joblib.cpu_count()
+BART_SWEEPS = (200, 800)
 
 
 class UnsupportedError(Exception):
@@ -73,6 +76,23 @@ def forest(module: str, workload: Workload) -> Any:
     return build(module, "RandomForest", workload, n_jobs=-1)
 
 
+def bart(contender: str, workload: Workload) -> Any:
+    if contender in PEERS:
+        return PEERS[contender](BART_SWEEPS)
+    return build(
+        "weald", "BART", workload, n_chains=1, n_burn=BART_SWEEPS[0], n_draws=BART_SWEEPS[1]
+    )
+
+
+def mixing(model: Any, workload: Workload, fit_seconds: float) -> dict[str, float]:
+    """The median bulk ESS of 250 held-out predictions, and the time that one such draw takes."""
+    from arviz_stats.base import array_stats
+
+    draws = np.asarray(model.predict_draws(workload.X_test[:250]), float)
+    ess = float(np.median(array_stats.ess(draws[:, None, :], method="bulk")))
+    return {"ess": ess, "effective_draw": fit_seconds / ess}
+
+
 def by_default(stem: str, theirs: str, workloads: str, *targets: float) -> "Race":
     """A race of default settings against scikit-learn alone."""
     contenders = {
@@ -98,6 +118,8 @@ class Race:
     workloads: list[str]
     targets: dict[str, float]
     frame_peers: tuple[str, ...] = ()
+    #: Further measures, from the fitted model, the workload and the fit's seconds.
+    extras: Callable[[Any, Workload, float], dict[str, float]] = lambda *_: {}
 
     def field(self, workload: str) -> list[str]:
         on_frames = [*self.frame_peers, "weald"]
@@ -134,5 +156,11 @@ RACES = {
     ),
     "classic-boosting": by_default(
         "GradientBoosting", "sklearn.ensemble", "flights diamonds cancer", 30, 3, 10, 1
+    ),
+    "bart": Race(
+        {name: partial(bart, name) for name in [*PEERS, "weald"]},
+        ["friedman-1k", "friedman-20k", "diamonds"],
+        {"fit": 10, "predict": 30, "one_row": 10, "memory": 3, "effective_draw": 10},
+        extras=mixing,
     ),
 }

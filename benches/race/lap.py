@@ -27,12 +27,13 @@ def median_seconds(call: Callable[[], object], times: list[float]) -> float:
     return statistics.median(times)
 
 
-def peak_megabytes_added(call: Callable[[], object]) -> float:
+def peak_megabytes_added(call: Callable[[], object], pid: int | str) -> float:
     def read(field: str) -> float:
-        return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1e3
+        status = Path(f"/proc/{pid}/status").read_text()
+        return int(re.findall(rf"{field}:\s+(\d+)", status)[0]) / 1e3
 
     ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    Path(f"/proc/{pid}/clear_refs").write_text("5")  # resets the peak
     before = read("VmRSS")
     call()
     return read("VmHWM") - before
@@ -46,8 +47,8 @@ def run(race: str, contender: str, path: str) -> dict[str, Any]:
         return {"skipped": str(reason)}
     X, X_test = prepared(contender, workload.X), prepared(contender, workload.X_test)
     start = time.perf_counter()
-    memory = peak_megabytes_added(lambda: model.fit(X, workload.y))
-    first = [time.perf_counter() - start]
+    memory = peak_megabytes_added(lambda: model.fit(X, workload.y), getattr(model, "pid", "self"))
+    first = [] if getattr(model, "compiles", False) else [time.perf_counter() - start]
     fit = median_seconds(
         lambda: RACES[race].contenders[contender](workload).fit(X, workload.y), first
     )
@@ -64,6 +65,7 @@ def run(race: str, contender: str, path: str) -> dict[str, Any]:
         "one_row": median_seconds(lambda: predict(row), []),
         "memory": memory,
         "error": float(error),
+        **RACES[race].extras(model, workload, fit),
     }
 
 
