@@ -40,6 +40,7 @@ pub use grow::prune::WeakestLink;
 pub use grow::sample::ClassWeights;
 pub use grow::{Growth, Size, Thresholds};
 pub use learn::adaboost::{AdaBoost, AdaBoosted, RowLoss};
+pub use learn::bart;
 pub use learn::boosting::{
     Boosted, Boosting, EarlyStopping, Extras, Histogram, History, Hooks, Round, Trees, Validation, Verdict,
 };

@@ -3,6 +3,7 @@
 //! Invariant: a stream depends only on the seed, its purpose and its index, never on
 //! which thread draws from it or when.
 
+use rand_distr::Distribution;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rand_xoshiro::rand_core::{Rng as _, SeedableRng};
 
@@ -15,6 +16,8 @@ pub enum Purpose {
     Validation = 4,
     Subspace = 5,
     Subsample = 6,
+    Chain = 7,
+    Sweep = 8,
 }
 
 #[derive(Clone)]
@@ -41,6 +44,16 @@ impl Rng {
     #[inline]
     pub fn unit(&mut self) -> f64 {
         (self.0.next_u64() >> 11) as f64 / (1u64 << 53) as f64
+    }
+
+    #[inline(always)]
+    pub fn sample(&mut self, distribution: impl Distribution<f64>) -> f64 {
+        distribution.sample(&mut self.0)
+    }
+
+    /// A gamma variate of scale 1. `shape` must be positive.
+    pub fn gamma(&mut self, shape: f64) -> f64 {
+        self.sample(rand_distr::Gamma::new(shape, 1.0).expect("a positive shape"))
     }
 
     /// One step of a shuffle: moves a random one of `items[at..]` to `at` and returns it.

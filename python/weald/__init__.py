@@ -7,6 +7,8 @@ from .ensemble import (
     AdaBoostRegressor,
     BaggingClassifier,
     BaggingRegressor,
+    BARTClassifier,
+    BARTRegressor,
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     GradientBoostingClassifier,
@@ -26,6 +28,8 @@ from .tree import (
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
+    "BARTClassifier",
+    "BARTRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
     "DecisionTreeClassifier",

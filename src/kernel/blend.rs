@@ -90,13 +90,18 @@ impl Board {
     /// Sets plane `out` to 1 where the byte in plane `codes` is in the bit set, else to 0.
     #[inline(always)]
     pub fn mark_members<S: Simd>(&mut self, simd: S, codes: usize, set: &[u8; 32], out: usize) {
-        let (set, bits) = (u8x32::simd_from(simd, *set), u8x32::from_fn(simd, |lane| 1 << (lane % 8)));
         for part in 0..ROWS / 32 {
-            let codes = u8x32::simd_from(simd, self.0[codes].0.as_chunks().0[part]);
-            let member = set.swizzle_dyn(codes >> 3) & bits.swizzle_dyn_within_blocks(codes & 7);
-            self.0[out].0.as_chunks_mut().0[part] = member.min(1).into();
+            self.0[out].0.as_chunks_mut().0[part] =
+                members(simd, &self.0[codes].0.as_chunks().0[part], set).into();
         }
     }
+}
+
+/// 1 for each code that is in the bit set, else 0.
+#[inline(always)]
+pub(super) fn members<S: Simd>(simd: S, codes: &[u8; 32], set: &[u8; 32]) -> u8x32<S> {
+    let (codes, bits) = (u8x32::simd_from(simd, *codes), u8x32::from_fn(simd, |lane| 1 << (lane % 8)));
+    (u8x32::simd_from(simd, *set).swizzle_dyn(codes >> 3) & bits.swizzle_dyn_within_blocks(codes & 7)).min(1)
 }
 
 /// Adds each tree's leaf value to each row's total, in the trees' order. The totals are

@@ -76,6 +76,34 @@ pub fn ln(x: f64) -> f64 {
     power * LN_2_HIGH + (power * LN_2_LOW + s * series)
 }
 
+/// The standard normal's density at `x`, then the chance of a value above `x`, to ten digits.
+#[inline(always)]
+pub fn normal(x: f64) -> (f64, f64) {
+    /// A Chebyshev fit of `(4 + x) e^(x²/2) P(Z > x)` in `(4 - x) / (4 + x)`, highest power first.
+    const TAIL: [f64; 15] = [
+        1.31723780351222e-07,
+        3.23863702351562e-06,
+        -6.81759918823566e-07,
+        -3.17070207774977e-05,
+        -4.34803655161146e-07,
+        0.000228726536734402,
+        0.000132475772068465,
+        -0.00162993010016054,
+        -0.00347941670192412,
+        0.00754001780894413,
+        0.0603965323949961,
+        0.186521872353672,
+        0.387137403212704,
+        0.607896641629168,
+        0.755285130392409,
+    ];
+    let size = smaller(x.abs(), 37.0);
+    let (bell, inverse) = (exp(-0.5 * size * size), 1.0 / (4.0 + size));
+    let moved = (4.0 - size) * inverse;
+    let tail = TAIL.iter().fold(0.0, |sum, term| sum * moved + term) * inverse * bell;
+    (bell * 0.398_942_280_401_432_7, if x > 0.0 { tail } else { 1.0 - tail })
+}
+
 /// Folds `f` of each value into eight fixed lanes, then folds the lanes.
 #[inline(always)]
 pub fn fold<T: Copy>(values: &[T], f: impl Fn(T) -> f64, join: impl Fn(f64, f64) -> f64) -> f64 {

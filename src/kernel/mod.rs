@@ -7,6 +7,7 @@
 
 #![allow(unsafe_code)]
 
+pub mod bitmap;
 pub mod blend;
 pub mod cells;
 pub mod crew;

@@ -1,6 +1,7 @@
 //! The learners. None of them imports another.
 
 pub mod adaboost;
+pub mod bart;
 pub mod boosting;
 pub mod forest;
 #[cfg(test)]

@@ -8,6 +8,7 @@ mod deep;
 mod inspect;
 mod link;
 mod nodes;
+pub mod posterior;
 mod shallow;
 mod tree;
 

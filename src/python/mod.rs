@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+mod bart;
 mod boosting;
 mod fit;
 mod model;
@@ -87,6 +88,8 @@ fn available_cores() -> usize {
 mod _core {
     #[pymodule_export]
     use super::available_cores;
+    #[pymodule_export]
+    use super::bart::{PyPosterior, fit_bart};
     #[pymodule_export]
     use super::boosting::{fit_boosting, training_rows};
     #[pymodule_export]

@@ -21,9 +21,9 @@ pub fn matrix(py: Python<'_>, values: Vec<f64>, width: usize) -> PyResult<Matrix
 }
 
 /// Values for each row, and a message for each column with unseen levels.
-type Predicted<'py> = PyResult<(Matrix<'py>, Vec<String>)>;
+pub type Predicted<'py> = PyResult<(Matrix<'py>, Vec<String>)>;
 
-fn predict<'py>(
+pub fn predict<'py>(
     py: Python<'py>,
     table: PyTable,
     threads: usize,

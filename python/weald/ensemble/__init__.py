@@ -3,6 +3,7 @@
 from .._mirror import mirror
 from ._adaboost import AdaBoostClassifier, AdaBoostRegressor
 from ._bagging import BaggingClassifier, BaggingRegressor
+from ._bart import BARTClassifier, BARTRegressor
 from ._classic_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from ._forest import (
     ExtraTreesClassifier,
@@ -15,6 +16,8 @@ from ._hist_boosting import HistGradientBoostingClassifier, HistGradientBoosting
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
+    "BARTClassifier",
+    "BARTRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
     "ExtraTreesClassifier",

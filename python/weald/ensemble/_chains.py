@@ -1,0 +1,127 @@
+"""Judges BART's chains, and hands their draws to ArviZ."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from .. import _core
+from .._input import Array
+from .._report import Report
+
+#: Chains disagree enough to matter when the error of their mean is above this share of the noise,
+_OF_NOISE = 0.3
+#: and above this share of the spread of the fitted values, which a table without noise meets.
+_OF_SPREAD = 0.05
+#: For a classifier, that error in probability.
+_OF_PROBABILITY = 0.05
+_FEWEST_DRAWS = 8
+
+
+class Summary(Report):
+    """`names`, `r_hat`, `ess_bulk` and `ess_tail` are the columns; `acceptance` is by move."""
+
+    def __init__(self, columns: dict[str, Any], acceptance: dict[str, float], title: str) -> None:
+        rates = ", ".join(f"{move} {rate:.1%}" for move, rate in acceptance.items())
+        notes = [
+            f"Moves accepted: {rates or 'none were tried'}.",
+            "Trees mix slowly, so an R-hat of up to about 1.3 is usual for single predictions, and "
+            "costs means and intervals little. To lower it, raise thin.",
+        ]
+        super().__init__(title, columns, notes=notes)
+        self.names, self.r_hat, self.ess_bulk, self.ess_tail = self.columns.values()
+        self.acceptance = acceptance
+
+
+def _watched(model: _core.Posterior) -> Array:
+    """The fits at some training rows, by chain, draw, and then stage and row."""
+    chains, draws, rows = model.shape
+    by_stage = model.watched().reshape(-1, chains, draws, rows)
+    return by_stage.transpose(1, 2, 0, 3).reshape(chains, draws, len(by_stage) * rows)
+
+
+def _at_least_two(chains: Array) -> Array:
+    """A single chain is compared with itself, by halves."""
+    half = chains.shape[1] // 2
+    return chains if len(chains) > 1 else np.concatenate([chains[:, :half], chains[:, -half:]])
+
+
+def disagreement(model: _core.Posterior) -> tuple[float, float]:
+    """The Monte Carlo error of fitted values, and how much of it would not matter."""
+    means = _at_least_two(_watched(model)).mean(axis=1)
+    if not (noise := model.noise()).size:
+        return float(np.sqrt(means.var(axis=0, ddof=1).mean() / len(means))), _OF_PROBABILITY
+    unit = max(np.ptp(means), noise.mean()) or 1.0  # Squares of the values could overflow.
+    means = (means - means[0, 0]) / unit
+    error = unit * np.sqrt(means.var(axis=0, ddof=1).mean() / len(means))
+    return error, max(_OF_NOISE * noise.mean(), _OF_SPREAD * unit * means.std())
+
+
+def warn_if_they_disagree(model: _core.Posterior, owner: str) -> None:
+    if model.shape[1] < 2 or not model.moves()[0][1]:
+        return
+    error, harmless = disagreement(model)
+    if error > harmless:
+        warnings.warn(
+            f"The chains of {owner} disagree: another seed would move a typical prediction by "
+            f"about {error:.2g}. Raise n_burn, thin or n_chains; summary() has the details.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+
+
+def summarize(model: _core.Posterior) -> Summary:
+    from arviz_stats.base import array_stats
+
+    chains, draws, _ = model.shape
+    if draws < _FEWEST_DRAWS:
+        raise ValueError(f"n_draws is {draws}, and a summary needs at least {_FEWEST_DRAWS}.")
+
+    def judge(values: Array) -> Array:
+        by_quantity = values.transpose(2, 0, 1)
+        halved = _at_least_two(values).transpose(2, 0, 1)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return np.array(
+                [
+                    array_stats.rhat(halved, method="rank"),
+                    array_stats.ess(by_quantity, method="bulk"),
+                    array_stats.ess(by_quantity, method="tail", prob=(0.05, 0.95)),
+                ]
+            )
+
+    rows = {}
+    if (noise := model.noise()).size:
+        rows["sigma"] = judge(noise.reshape(chains, draws, 1))[:, 0]
+    if (watched := _watched(model)).size:
+        r_hat, bulk, tail = each = judge(watched)
+        rows["prediction, median"] = np.median(each, axis=1)
+        rows["prediction, worst"] = np.array([r_hat.max(), bulk.min(), tail.min()])
+    figures = np.reshape(list(rows.values()), (-1, 3)).T
+    columns = {
+        "name": list(rows),
+        **dict(zip(("r_hat", "ess_bulk", "ess_tail"), figures, strict=True)),
+    }
+    acceptance = {move: taken / tried for move, tried, taken in model.moves() if tried}
+    return Summary(columns, acceptance, f"BART: {chains} x {draws} draws")
+
+
+def data_tree(model: _core.Posterior, predictions: Array | None, classes: list[Array]) -> Any:
+    try:
+        import xarray
+    except ImportError as error:
+        raise ImportError("to_arviz needs xarray: pip install xarray") from error
+
+    chains, draws, _ = model.shape
+    sample, coords = ("chain", "draw"), {"chain": range(chains), "draw": range(draws)}
+    posterior = {"fitted": ((*sample, "watched_row"), _watched(model))}
+    if (noise := model.noise()).size:
+        posterior["sigma"] = (sample, noise.reshape(chains, draws))  # type: ignore[assignment]
+    groups = {"posterior": xarray.Dataset(posterior, coords)}
+    if predictions is not None:
+        values = predictions.reshape(len(predictions), -1, chains, draws).transpose(2, 3, 0, 1)
+        array = xarray.DataArray(values, coords, (*sample, "row", "class"))
+        many = classes and len(classes[0]) > 2
+        array = array.assign_coords({"class": classes[0]}) if many else array.squeeze("class")
+        groups["predictions"] = array.to_dataset(name="probability" if classes else "mean")
+    return xarray.DataTree.from_dict(groups)
