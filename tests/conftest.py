@@ -20,6 +20,7 @@ CONTRACT = {
         "AdaBoost": {"n_estimators": 20},
         "GradientBoosting": {"n_estimators": 30, "learning_rate": 0.3},
         "HistGradientBoosting": {"max_iter": 20, "learning_rate": 0.3},
+        "BART": {"n_estimators": 30, "n_burn": 100, "n_draws": 60, "n_chains": 2},
     }.items()
 }
 
@@ -31,9 +32,7 @@ class Subject:
         self.kind = kind
         self.classifies = is_classifier(kind())
         self.name = kind.__name__
-        self.namesake = getattr(sklearn.ensemble, self.name, None) or getattr(
-            sklearn.tree, self.name
-        )
+        self.namesake = getattr(sklearn.ensemble, self.name, None) or getattr(sklearn.tree, self.name, None)
 
     def make(self, **params):
         return self.kind(**{"random_state": 0, **CONTRACT[self.kind], **params})
@@ -65,7 +64,9 @@ class Subject:
 
 def subjects(keep=lambda subject: True):
     chosen = [subject for subject in map(Subject, CONTRACT) if keep(subject)]
-    return {"params": chosen, "ids": [subject.kind.__name__ for subject in chosen]}
+    short_chains = pytest.mark.filterwarnings("ignore:The chains of BART")
+    params = [pytest.param(subject, marks=short_chains) for subject in chosen]
+    return {"params": params, "ids": [subject.kind.__name__ for subject in chosen]}
 
 
 @pytest.fixture(**subjects())

@@ -28,6 +28,8 @@ def test_importing_loads_no_more_than_it_needs():
 
 
 def test_it_has_every_parameter_method_and_attribute_of_its_namesake(subject, table):
+    if subject.namesake is None:
+        pytest.skip("scikit-learn has no such estimator")
     X, y = table[0], subject.target(table[1])
     extra = {"oob_score": True, "bootstrap": True, "subsample": 0.5, "n_estimators": 40}
     theirs = subject.namesake()

@@ -94,6 +94,7 @@ def test_python_threads_share_the_pool(rng):
     [
         weald.RandomForestRegressor(10**6),
         weald.HistGradientBoostingRegressor(max_iter=10**8, early_stopping=False),
+        weald.BARTRegressor(n_burn=10**8),
     ],
 )
 def test_ctrl_c_stops_a_fit_and_leaves_it_unfitted(model, rng):

@@ -54,6 +54,15 @@ pub fn first_rows(rows: usize) -> u64 {
     u64::MAX >> ROWS.saturating_sub(rows)
 }
 
+#[inline(always)]
+pub fn each_row(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let row = (bits != 0).then_some(bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        row
+    })
+}
+
 /// The rows whose code is in `low..=high`, which must not be all bytes.
 #[inline(always)]
 pub fn between<S: Simd>(simd: S, codes: &[u8; ROWS], low: u8, high: u8) -> u64 {

@@ -120,8 +120,12 @@ def test_random_levels_and_ids_cost_under_three_percent(subject, rng, levels):
     varied = {"ExtraTreeClassifier": 200, "ExtraTreeRegressor": 60, "AdaBoostRegressor": 30}
     seeds = range(varied.get(subject.name, 10 if "Extra" in subject.name else 4))
 
+    params = {}
+    if "BART" in subject.name:
+        seeds, params = [0], {"n_estimators": 200, "n_burn": 300, "n_draws": 300}
+
     def loss(X):
-        models = [subject.make(random_state=seed).fit(X[:3000], y[:3000]) for seed in seeds]
+        models = [subject.make(random_state=seed, **params).fit(X[:3000], y[:3000]) for seed in seeds]
         return np.mean([(subject.output(model, X[3000:]) - y[3000:]) ** 2 for model in models])
 
     assert loss(noisy) < 1.03 * loss(X)

@@ -102,7 +102,9 @@ def test_class_weights_are_sample_weights(classifier, table):
         pytest.skip("as in scikit-learn, it has no class_weight")
     y = np.where(signal > 1, "rare", "usual")
     balance = np.sum(y == "usual") / np.sum(y == "rare")
+    # Weights that differ in their last digits part two chains, so these must be long.
+    params, near = ({"n_draws": 5000}, 0.01) if "BART" in classifier.name else ({}, 0.005)
     for class_weight, ratio in (({"rare": 4}, 4), ("balanced", balance)):
-        model = classifier.make(class_weight=class_weight).fit(X, y)
-        twin = classifier.make().fit(X, y, sample_weight=np.where(y == "rare", ratio, 1))
-        assert np.abs(model.predict_proba(X) - twin.predict_proba(X)).mean() < 0.005
+        model = classifier.make(class_weight=class_weight, **params).fit(X, y)
+        twin = classifier.make(**params).fit(X, y, sample_weight=np.where(y == "rare", ratio, 1))
+        assert np.abs(model.predict_proba(X) - twin.predict_proba(X)).mean() < near

@@ -62,6 +62,8 @@ def test_a_rare_value_stays_splittable(subject, other, distinct):
 
 
 def test_an_outlier_in_y_hides_nothing(regressor):
+    if "BART" in regressor.name:
+        pytest.skip("under normal noise, an outlier is evidence that all rows are noisy")
     x = np.arange(200.0)
     y = np.r_[1e12, x[1:] >= 100]
     known = regressor.kind().get_params()

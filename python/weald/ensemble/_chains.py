@@ -10,12 +10,14 @@ from .. import _core
 from .._input import Array
 from .._report import Report
 
-#: Chains disagree enough to matter when the error of their mean is above this share of the noise,
-_OF_NOISE = 0.3
-#: and above this share of the spread of the fitted values, which a table without noise meets.
+#: Chains disagree enough to matter when the error of their mean adds 5% to the squared error,
+_OF_NOISE = 0.05**0.5
+#: or when the noise falls by this share from their first halves to their second.
+_DRIFT = 0.05
+#: Neither matters below this share of the spread of the fitted values, as on a table without noise.
 _OF_SPREAD = 0.05
-#: For a classifier, that error in probability.
-_OF_PROBABILITY = 0.05
+#: For a classifier, the error in probability that matters.
+_OF_PROBABILITY = 0.015
 _FEWEST_DRAWS = 8
 
 
@@ -47,25 +49,29 @@ def _at_least_two(chains: Array) -> Array:
     return chains if len(chains) > 1 else np.concatenate([chains[:, :half], chains[:, -half:]])
 
 
-def disagreement(model: _core.Posterior) -> tuple[float, float]:
-    """The Monte Carlo error of fitted values, and how much of it would not matter."""
-    means = _at_least_two(_watched(model)).mean(axis=1)
-    if not (noise := model.noise()).size:
-        return float(np.sqrt(means.var(axis=0, ddof=1).mean() / len(means))), _OF_PROBABILITY
-    unit = max(np.ptp(means), noise.mean()) or 1.0  # Squares of the values could overflow.
+def _disagreement(model: _core.Posterior) -> str | None:
+    means, noise = _at_least_two(_watched(model)).mean(axis=1), model.noise()
+    unit = np.ptp(means) or 1.0  # Squares of the values themselves could overflow.
     means = (means - means[0, 0]) / unit
     error = unit * np.sqrt(means.var(axis=0, ddof=1).mean() / len(means))
-    return error, max(_OF_NOISE * noise.mean(), _OF_SPREAD * unit * means.std())
+    harmless = _OF_PROBABILITY
+    if noise.size:
+        early, late = (half.mean() for half in np.array_split(noise.reshape(model.shape[:2]), 2, 1))
+        negligible = _OF_SPREAD * unit * means.std()
+        if late < (1 - _DRIFT) * early and late > negligible:
+            return f"sigma was still falling, from {early:.3g} to {late:.3g}"
+        harmless = max(_OF_NOISE * noise.mean(), negligible)
+    if error > harmless:
+        return f"they leave an error of about {error:.2g} in a typical prediction"
+    return None
 
 
 def warn_if_they_disagree(model: _core.Posterior, owner: str) -> None:
-    if model.shape[1] < 2 or not model.moves()[0][1]:
-        return
-    error, harmless = disagreement(model)
-    if error > harmless:
+    has_chains = any(tried for _, tried, _ in model.moves())
+    if has_chains and model.shape[1] > 1 and (symptom := _disagreement(model)):
         warnings.warn(
-            f"The chains of {owner} disagree: another seed would move a typical prediction by "
-            f"about {error:.2g}. Raise n_burn, thin or n_chains; summary() has the details.",
+            f"The chains of {owner} have not converged: {symptom}. Raise n_burn, thin or n_chains. "
+            "summary() has the details.",
             ConvergenceWarning,
             stacklevel=3,
         )

@@ -208,16 +208,31 @@ impl<'a> Residual<'a> {
         self.total
     }
 
+    /// Makes the additions that are waiting.
+    #[inline(always)]
+    pub fn catch_up<S: Simd>(&mut self, simd: S) {
+        for (Cursor { halves, side, .. }, amount) in self.waiting.drain(..) {
+            add_where(simd, &mut &self.bitmaps[halves.0 as usize][usize::from(side)][..], amount, &mut self.values);
+        }
+    }
+
+    /// A word's residuals by slot, if nothing is waiting.
+    #[inline(always)]
+    pub fn word(&self, index: usize) -> [f32; ROWS] {
+        let mut values = self.values[index].0;
+        values.iter_mut().for_each(|value| *value += self.shift as f32);
+        values
+    }
+
     /// Brings every residual up to date, lets `edit` at them by slot, and sums them afresh.
     #[inline(always)]
     pub fn settle<S: Simd>(&mut self, simd: S, edit: impl FnOnce(&mut [f32])) {
         self.waiting.push((Cursor::new(self.everything), std::mem::take(&mut self.shift) as f32));
-        let wanted = std::mem::take(&mut self.wanted);
-        self.measure(simd);
+        self.catch_up(simd);
         edit(bytemuck::cast_slice_mut(&mut self.values));
         self.want(self.everything);
         self.measure(simd);
-        (self.total, self.wanted) = (self.sums[0], wanted);
+        self.total = self.sums[0];
     }
 
     /// The weighted sum of squares of settled residuals.

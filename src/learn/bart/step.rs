@@ -6,7 +6,7 @@ use super::design::Design;
 use super::leaves::{Leaves, Variances};
 use super::moves::{Mix, Move, Proposal, Proposer};
 use super::prior::TreePrior;
-use super::regroup::regrouped;
+use super::regroup::Regrouper;
 use super::residual::{Halves, Residual};
 use super::tree::Tree;
 use crate::kernel::Simd;
@@ -15,7 +15,7 @@ use crate::rng::Rng;
 pub struct Stepper<'a> {
     design: &'a Design,
     pub prior: TreePrior<'a>,
-    proposer: Proposer<'a>,
+    proposer: Proposer<'a>, regrouper: Regrouper,
     candidate: Tree,
     /// Of the tree, and of the candidate.
     leaves: [Leaves; 2],
@@ -29,8 +29,7 @@ impl<'a> Stepper<'a> {
         Self {
             design,
             prior,
-            proposer,
-            candidate: Tree::default(),
+            proposer, regrouper: Regrouper::default(), candidate: Tree::default(),
             leaves: Default::default(),
             own: Default::default(),
         }
@@ -46,7 +45,7 @@ impl<'a> Stepper<'a> {
         variances: Variances,
         rng: &mut Rng,
     ) -> (Move, bool) {
-        let Self { design, prior, proposer, candidate, leaves, own } = self;
+        let Self { design, prior, proposer, regrouper, candidate, leaves, own } = self;
         candidate.base = tree.base;
         candidate.splits.clear();
         for split in &tree.splits {
@@ -55,9 +54,9 @@ impl<'a> Stepper<'a> {
         }
         let Proposal { kind, split, ratio } = proposer.propose(tree, candidate, prior, rng);
         #[cfg(test)]
-        let ratio = super::tests::spoiled(kind, ratio, tree, candidate);
+        let ratio = super::tests::spoiled(kind, ratio, split, [tree, candidate]);
         if kind == Move::Regroup {
-            candidate.change(split, regrouped(tree, split, design, residual, variances.noise, rng));
+            candidate.change(split, regrouper.draw(tree, split, design, residual, variances.noise, rng));
         }
         candidate.log_prior = if ratio > 0.0 { prior.log_density(candidate) } else { f64::NEG_INFINITY };
         let is_possible = candidate.log_prior > f64::NEG_INFINITY;

@@ -90,14 +90,6 @@ impl Tree {
         std::iter::successors(origin(node), |&(split, _)| origin(self.splits[split].node as usize))
     }
 
-    pub fn value(&self, node: usize) -> f64 {
-        let steps = self
-            .above(node)
-            .map(|(split, side)| (&self.splits[split], side))
-            .filter(|(split, side)| split.lighter() == *side);
-        self.base + steps.map(|(split, _)| f64::from(split.step)).sum::<f64>()
-    }
-
     pub fn grow(&mut self, leaf: usize, rule: Rule) {
         self.set_inner(leaf, true);
         self.splits.push(Split::new(leaf, rule));

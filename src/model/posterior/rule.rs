@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::data::bins::Bins;
 use crate::data::codes::Codes;
 use crate::kernel::Simd;
-use crate::kernel::bitmap::{ROWS, Word, among, between};
+use crate::kernel::bitmap::{ROWS, Word, among, between, each_row};
 
 /// Sends each row of a binned column left or right.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -48,6 +48,12 @@ impl Rule {
         Self { column, cut: 0, missing_right: right(missing), levels: Some(set.into()) }
     }
 
+    /// Of a rule by levels. Its set may then have bits past the last level, which mean nothing.
+    pub fn opposite(&self) -> Self {
+        let levels = self.levels.as_ref().map(|set| set.iter().map(|byte| !byte).collect());
+        Self { missing_right: !self.missing_right, levels, ..*self }
+    }
+
     #[inline(always)]
     pub fn sends_right(&self, code: u32, missing: u32) -> bool {
         match &self.levels {
@@ -68,7 +74,8 @@ impl Rule {
                 let mut set = [0; 32];
                 set.iter_mut().zip(levels.iter()).for_each(|(out, &byte)| *out = byte);
                 if let Some(byte) = set.get_mut(column.missing as usize / 8) {
-                    *byte |= u8::from(self.missing_right) << (column.missing % 8);
+                    let bit = column.missing % 8;
+*byte = *byte & !(1 << bit) | u8::from(self.missing_right) << bit;
                 }
                 Marker::Among(bytes.as_chunks().0, set)
             }
@@ -120,12 +127,7 @@ fn mark_sparse(right: impl Fn(u32) -> bool, entries: &mut &[(u32, u32)], zero: u
 }
 
 #[inline(never)]
-fn mark_each(rule: &Rule, column: &Binned, Word { mut bits, index }: Word) -> u64 {
-    let mut marks = 0;
-    while bits != 0 {
-        let code = column.codes.get(index as usize * ROWS + bits.trailing_zeros() as usize);
-        marks |= u64::from(rule.sends_right(code, column.missing)) << bits.trailing_zeros();
-        bits &= bits - 1;
-    }
-    marks
+fn mark_each(rule: &Rule, column: &Binned, word: Word) -> u64 {
+    let is_right = |row| rule.sends_right(column.codes.get(word.index as usize * ROWS + row), column.missing);
+    each_row(word.bits).fold(0, |marks, row| marks | u64::from(is_right(row)) << row)
 }
