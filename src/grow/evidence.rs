@@ -4,24 +4,33 @@
 //! column is random, so it would win splits that it does not deserve. Its gain is therefore
 //! scaled by the share of the spread between levels that chance does not explain.
 
-use crate::data::codes::Codes;
+use super::screen::{Column, screen, signals};
+use crate::data::Target;
+use crate::{Exec, Result};
 
 /// Standard deviations above chance that a spread must be. A trusted column needs one fewer.
 const MARGIN: f64 = 3.0;
-/// A column with a proven effect is allowed about the luck that a numeric column has.
+/// At this many standard deviations an effect is proven, and its column is allowed about the luck
+/// that a numeric column has.
+const PROOF: f64 = 5.0;
 const NUMERIC_LUCK: f64 = 12.0;
-/// With whole levels of this many rows, a chance split does no harm, and it may reveal an interaction.
+/// With whole levels of this many rows, a chance split does little harm, and it may reveal an interaction.
 const HARMLESS_ROWS: f64 = 64.0;
-/// Up to these rows and levels a column is taken at its word. Two levels are only a flag, and
-/// on a small table no test could pass.
-const BELIEVED: [(usize, usize); 3] = [(usize::MAX, 2), (256, 8), (32, 32)];
+/// Up to these rows and levels a column is taken at its word, because no test could pass.
+const UNTESTABLE: (usize, usize) = (32, 32);
+/// Up to these it is once it shows any sign of mattering: so few levels have little room for luck.
+const BELIEVED: [(usize, usize); 2] = [(usize::MAX, 2), (256, 8)];
 
 /// What all the training rows say about one categorical column.
 pub struct Evidence {
     /// The share of the spread between levels that is taken for real effects.
     trust: f64,
+    /// The trust, once the effect is proven.
+    proven: f64,
     /// Each code's rows; empty if the column is always believed.
     rows: Vec<u32>,
+    /// Whether it shows any sign of mattering, if only together with other columns.
+    is_plausible: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -33,14 +42,49 @@ pub struct Belief {
 }
 
 impl Evidence {
-    /// `levels` counts pooled levels one by one. `codes` has `rows` codes under `count`.
-    pub fn new(levels: usize, codes: &Codes, count: usize, rows: usize) -> Self {
-        if BELIEVED.iter().any(|most| rows <= most.0 && levels <= most.1) {
-            return Self { trust: 1.0, rows: Vec::new() };
+    /// For each column that splits by subsets of levels, what `rows` training rows say about it.
+    pub fn gather(
+        columns: &[Column],
+        target: &Target,
+        weights: Option<&[f64]>,
+        rows: usize,
+        exec: &Exec,
+    ) -> Result<Vec<Option<Box<Self>>>> {
+        let unordered: Vec<_> =
+            columns.iter().enumerate().filter_map(|(at, column)| Some((at, column.levels?))).collect();
+        let mut all: Vec<_> = columns.iter().map(|_| None).collect();
+        if unordered.is_empty() {
+            return Ok(all);
         }
-        let mut counts = vec![0; count];
-        (0..rows).for_each(|row| counts[codes.get(row) as usize] += 1);
-        Self { trust: 0.0, rows: counts }
+        let (signals, weight) = (signals(target), |row| weights.map_or(1.0, |weights| weights[row]));
+        let mut weighed = exec.try_map(&unordered, |&(at, _), _| {
+            let Column { codes, count, .. } = columns[at];
+            let mut evidence = Self { trust: 0.0, proven: 0.0, rows: vec![0; count], is_plausible: false };
+            (0..rows).for_each(|row| evidence.rows[codes.get(row) as usize] += 1);
+            for signal in &signals {
+                evidence.weigh((0..rows).map(|row| (codes.get(row), weight(row), weight(row) * signal(row))));
+            }
+            Ok(evidence)
+        })?;
+        let is_within = |levels: usize, most: &(usize, usize)| rows <= most.0 && levels <= most.1;
+        let is_believable = |levels| BELIEVED.iter().any(|most| is_within(levels, most));
+        let may_gain = |levels| is_believable(levels) || rows as f64 >= HARMLESS_ROWS * levels as f64;
+        let pairs = unordered.iter().zip(&mut weighed);
+        let (doubted, pending): (Vec<_>, Vec<_>) = pairs
+            .filter(|((_, levels), evidence)| !evidence.is_plausible && may_gain(*levels))
+            .map(|((at, _), evidence)| (at, evidence))
+            .unzip();
+        if !doubted.is_empty() {
+            let signs = screen(columns, &doubted, target, rows, exec)?;
+            pending.into_iter().zip(signs).for_each(|(evidence, sign)| evidence.is_plausible = sign);
+        }
+        for ((at, levels), mut evidence) in unordered.into_iter().zip(weighed) {
+            if is_within(levels, &UNTESTABLE) || (evidence.is_plausible && is_believable(levels)) {
+                evidence = Self { trust: 1.0, proven: 1.0, rows: Vec::new(), is_plausible: true };
+            }
+            all[at] = Some(Box::new(evidence));
+        }
+        Ok(all)
     }
 
     pub fn is_tested(&self) -> bool {
@@ -54,8 +98,15 @@ impl Evidence {
     /// Raises the trust if the levels explain a target. `rows` yields each row's code, weight
     /// and weighted target.
     pub fn weigh(&mut self, rows: impl Iterator<Item = (u32, f64, f64)> + Clone) {
-        if self.doubt() > 0.01 {
-            self.trust = self.trust.max(1.0 - noise_share(self.rows.len(), rows));
+        if self.proven < 0.99 {
+            let (noise_share, deviations) = spread(self.rows.len(), rows);
+            if deviations > MARGIN {
+                self.trust = self.trust.max(1.0 - noise_share);
+            }
+            if deviations > PROOF {
+                self.proven = self.trust;
+            }
+            self.is_plausible |= self.trust > 0.0;
         }
     }
 
@@ -74,16 +125,17 @@ impl Evidence {
         let whole = (rows / (sampled * codes.map(|code| f64::from(self.rows[code])).sum::<f64>())).min(1.0);
         let by_chance = (freedom + (MARGIN - self.trust) * (2.0 * freedom).sqrt())
             * (1.0 - self.trust * whole)
-            - self.trust * NUMERIC_LUCK;
+            - self.proven * NUMERIC_LUCK;
         let belief = if by_chance <= 0.0 { 1.0 } else { 1.0 - by_chance / spread };
-        let least = if rows * whole >= HARMLESS_ROWS * levels { 1.0 } else { self.trust } / levels;
+        let is_harmless = self.is_plausible && rows * whole >= HARMLESS_ROWS * levels;
+        let least = if is_harmless { 1.0 } else { self.proven } / levels;
         Belief { factor: belief.max(least), is_chance: belief.max(self.trust) <= 0.0 }
     }
 }
 
-/// The share of the spread between levels that is noise, or 1 if all of it may be.
+/// The share of the spread between levels that is noise, and the spread's standard deviations above chance.
 /// `rows` yields each row's level, weight and weighted target.
-fn noise_share(levels: usize, rows: impl Iterator<Item = (u32, f64, f64)> + Clone) -> f64 {
+fn spread(levels: usize, rows: impl Iterator<Item = (u32, f64, f64)> + Clone) -> (f64, f64) {
     let (weight, sum) = rows.clone().fold((0.0, 0.0), |(weight, sum), row| (weight + row.1, sum + row.2));
     let mut moments = vec![[0.0; 5]; levels];
     for (level, row_weight, value) in rows {
@@ -101,5 +153,5 @@ fn noise_share(levels: usize, rows: impl Iterator<Item = (u32, f64, f64)> + Clon
         between += sum * sum / weight;
         within += (squares * rows - sum * sum) / ((rows - 1.0) * weight);
     }
-    if signal > MARGIN * variance.sqrt() { (within / between).clamp(0.0, 1.0) } else { 1.0 }
+    ((within / between).clamp(0.0, 1.0), signal / variance.sqrt())
 }

@@ -7,6 +7,7 @@ mod evidence;
 pub mod prune;
 pub mod router;
 pub mod sample;
+mod screen;
 
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;

@@ -125,10 +125,33 @@ def test_random_levels_and_ids_cost_under_three_percent(subject, rng, levels):
         seeds, params = [0], {"n_estimators": 200, "n_burn": 300, "n_draws": 300}
 
     def loss(X):
-        models = [subject.make(random_state=seed, **params).fit(X[:3000], y[:3000]) for seed in seeds]
+        models = [
+            subject.make(random_state=seed, **params).fit(X[:3000], y[:3000]) for seed in seeds
+        ]
         return np.mean([(subject.output(model, X[3000:]) - y[3000:]) ** 2 for model in models])
 
     assert loss(noisy) < 1.03 * loss(X)
+
+
+@pytest.mark.parametrize("levels", [2, 5, 12])
+def test_a_few_random_levels_cost_little_where_all_columns_are_discrete(subject, rng, levels):
+    losses = np.zeros(2)
+    for seed in range(12):
+        X = pd.DataFrame(rng.integers(0, 4, (2000, 3)), columns=list("abc"))
+        y = subject.target(X["a"] + X["b"] * (X["c"] > 1) + 1.5 * rng.normal(size=2000))
+        noisy = X.assign(noise=pd.Categorical(rng.integers(0, levels, 2000)))
+        for side, table in enumerate([X, noisy]):
+            model = subject.make(random_state=seed).fit(table[:1000], y[:1000])
+            losses[side] += np.mean((subject.output(model, table[1000:]) - y[1000:]) ** 2)
+    assert losses[1] < 1.03 * losses[0]
+
+
+@pytest.mark.parametrize(("columns", "levels"), [(2, 2), (2, 4), (3, 2)])
+def test_levels_that_matter_only_together_are_learned(subject, rng, columns, levels):
+    if subject.name.startswith(("AdaBoost", "BART")):
+        pytest.skip("its trees are too shallow")
+    codes = rng.integers(0, levels, (1000, columns))
+    assert subject.learns(pd.DataFrame(codes).astype("category"), codes.sum(axis=1) % 2)
 
 
 def test_a_few_levels_seen_once_are_kept_apart(subject):

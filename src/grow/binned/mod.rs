@@ -7,10 +7,11 @@ mod splitter;
 
 use super::evidence::Evidence;
 use super::router::{Route, Way};
+use super::screen::Column;
 use super::{Cut, Size, grow};
-use crate::data::Schema;
-use crate::data::bins::{Bins, Edges};
+use crate::data::bins::Bins;
 use crate::data::groups::{Group, Layout, groups};
+use crate::data::{Schema, Target};
 use crate::exec::PerWorker;
 use crate::kernel::cells::Cell;
 use crate::kernel::math::scale_under;
@@ -59,12 +60,12 @@ pub struct Memory {
     spare_histograms: Vec<Histogram>,
     histograms_made: usize,
     /// For each column, if it splits by subsets of levels.
-    evidence: Vec<Option<Evidence>>,
+    evidence: Vec<Option<Box<Evidence>>>,
 }
 
 impl Memory {
     pub fn tests_levels(&self) -> bool {
-        self.evidence.iter().flatten().any(Evidence::is_tested)
+        self.evidence.iter().flatten().any(|evidence| evidence.is_tested())
     }
 }
 
@@ -114,7 +115,13 @@ pub fn route<'a>(rule: &Rule, bins: &'a Bins) -> Route<'a> {
 }
 
 impl<'a> Grower<'a> {
-    pub fn new(bins: &'a Bins, schema: &Schema, rules: Rules<'a>, exec: &Exec) -> Result<(Self, Memory)> {
+    pub fn new(
+        bins: &'a Bins,
+        schema: &Schema,
+        (target, weights): (&Target, Option<&[f64]>),
+        rules: Rules<'a>,
+        exec: &Exec,
+    ) -> Result<(Self, Memory)> {
         rules.size.check()?;
         rules.interactions.check(schema.features())?;
         let groups = groups(bins, exec)?;
@@ -124,16 +131,17 @@ impl<'a> Grower<'a> {
         };
         let (adds_per_row, cells) =
             (groups.iter().map(adds).sum(), groups.iter().map(Group::scanned_cells).sum());
-        let evidence = |(edges, codes): (&Edges, _)| {
-            let levels = schema.levels(edges.feature).filter(|_| edges.by_level)?;
-            Some(Evidence::new(levels.iter().len(), codes, edges.missing_bin() + 1, bins.rows))
-        };
+        let described = bins.edges.iter().zip(&bins.columns).map(|(edges, codes)| {
+            let levels = schema.levels(edges.feature).filter(|_| edges.by_level);
+            Column { codes, count: edges.missing_bin() + 1, levels: levels.map(|levels| levels.iter().len()) }
+        });
+        let evidence = Evidence::gather(&described.collect::<Vec<_>>(), target, weights, bins.rows, exec)?;
         let memory = Memory {
             partials: vec![Vec::new(); exec.threads()],
             scratch: PerWorker::new(exec),
             spare_histograms: Vec::new(),
             histograms_made: 0,
-            evidence: bins.edges.iter().zip(&bins.columns).map(evidence).collect(),
+            evidence,
         };
         Ok((Self { bins, groups, rules, features: schema.features(), adds_per_row, cells }, memory))
     }

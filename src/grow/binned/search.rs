@@ -78,7 +78,7 @@ pub struct Question<'a> {
     pub least: Least,
     /// By column; None for all.
     pub allowed: Option<&'a [bool]>,
-    pub evidence: &'a [Option<Evidence>],
+    pub evidence: &'a [Option<Box<Evidence>>],
     /// The sum of the squared gradients, if any column is tested.
     pub squares: f64,
 }

@@ -10,6 +10,7 @@ mod summary;
 
 use super::evidence::Evidence;
 use super::router::{Route, Router, Way};
+use super::screen::Column;
 use super::{Size, check_signs, prune};
 use crate::data::ranks::{RankedColumn, rank_columns};
 use crate::data::{Dataset, Target};
@@ -123,14 +124,13 @@ impl<'a> Ground<'a> {
     pub fn new(data: &'a Dataset<'a>, growth: &'a Growth, exec: &Exec) -> Result<Self> {
         growth.check(data)?;
         let columns = rank_columns(data, exec)?;
-        let mut evidence: Vec<_> = columns.iter().map(|_| None).collect();
-        let unordered: Vec<_> =
-            data.schema.categorical().filter(|(_, levels)| !levels.is_ordered()).collect();
-        for (feature, weighed) in exec.try_map(unordered, |(feature, levels), _| {
-            Ok((feature, weigh(data, levels.iter().len(), &columns[feature])))
-        })? {
-            evidence[feature] = Some(Box::new(weighed));
-        }
+        let described = columns.iter().enumerate().map(|(feature, RankedColumn { ranks, values })| {
+            let levels = data.schema.levels(feature).filter(|levels| !levels.is_ordered());
+            Column { codes: ranks, count: values.len() + 1, levels: levels.map(|levels| levels.iter().len()) }
+        });
+        let described: Vec<_> = described.collect();
+        let evidence =
+            Evidence::gather(&described, &data.target, data.weights.as_deref(), data.rows().len(), exec)?;
         Ok(Self { data, growth, columns, evidence })
     }
 
@@ -192,28 +192,4 @@ impl<'a> Ground<'a> {
         };
         Route { codes: &column.ranks, way }
     }
-}
-
-/// Tries a categorical column on each of the first few classes or outputs.
-fn weigh(data: &Dataset, levels: usize, column: &RankedColumn) -> Evidence {
-    const MOST_TRIED: usize = 16;
-    let mut evidence = Evidence::new(levels, &column.ranks, column.values.len() + 1, data.rows().len());
-    let mut on = |value: &dyn Fn(usize) -> f64| {
-        let weight = |row| data.weights.as_ref().map_or(1.0, |weights| weights[row]);
-        evidence.weigh(
-            (0..data.rows().len()).map(|row| (column.ranks.get(row), weight(row), weight(row) * value(row))),
-        );
-    };
-    match &data.target {
-        Target::Values(outputs) => outputs.iter().take(MOST_TRIED).for_each(|values| on(&|row| values[row])),
-        Target::Classes(outputs) => {
-            let classes = outputs.iter().flat_map(|output| {
-                (u32::from(output.classes == 2)..output.classes as u32).map(move |class| (output, class))
-            });
-            classes
-                .take(MOST_TRIED)
-                .for_each(|(output, class)| on(&|row| f64::from(output.labels[row] == class)));
-        }
-    }
-    evidence
 }

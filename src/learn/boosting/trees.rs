@@ -100,7 +100,8 @@ impl<'a> Binned<'a> {
             },
             interactions: &settings.interactions,
         };
-        let (grower, memory) = Grower::new(&bins.0, &data.schema, rules, exec)?;
+        let truth = (&*train.part.target, train.part.weights.as_deref());
+        let (grower, memory) = Grower::new(&bins.0, &data.schema, truth, rules, exec)?;
         Ok(Self { bins, grower, memory, learning_rate })
     }
 }
