@@ -32,7 +32,9 @@ class Subject:
         self.kind = kind
         self.classifies = is_classifier(kind())
         self.name = kind.__name__
-        self.namesake = getattr(sklearn.ensemble, self.name, None) or getattr(sklearn.tree, self.name, None)
+        self.namesake = getattr(sklearn.ensemble, self.name, None) or getattr(
+            sklearn.tree, self.name, None
+        )
 
     def make(self, **params):
         return self.kind(**{"random_state": 0, **CONTRACT[self.kind], **params})

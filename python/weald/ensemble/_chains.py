@@ -13,7 +13,7 @@ from .._report import Report
 #: Chains disagree enough to matter when the error of their mean adds 5% to the squared error,
 _OF_NOISE = 0.05**0.5
 #: or when the noise falls by this share from their first halves to their second.
-_DRIFT = 0.05
+_DRIFT = 0.1
 #: Neither matters below this share of the spread of the fitted values, as on a table without noise.
 _OF_SPREAD = 0.05
 #: For a classifier, the error in probability that matters.
