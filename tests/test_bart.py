@@ -192,7 +192,7 @@ def test_a_warm_start_keeps_its_draws_and_needs_the_same_fit(table):
     for other in ((X, y + 1), (X[::-1], y), (X, y, np.arange(300))):
         with pytest.raises(ValueError, match="needs the X, y and weights of the earlier fit"):
             model.fit(*other)
-    with pytest.raises(ValueError, match="n_draws=10 .* at least the 150"):
+    with pytest.raises(ValueError, match=r"n_draws=10 .* at least the 150"):
         model.set_params(n_draws=10).fit(X, y)
     with pytest.raises(ValueError, match=r"ran with k=2\.0, but it is now 3"):
         model.set_params(k=3).fit(X, y)
@@ -215,7 +215,7 @@ def test_bad_requests_are_named(friedman):
     ):
         with pytest.raises(ValueError, match=message):
             model.predict_interval(X, **arguments)
-    with pytest.raises(ValueError, match="over the limit.*n_draws"):
+    with pytest.raises(ValueError, match=r"over the limit.*n_draws"):
         BARTRegressor(n_draws=10**7).fit(X, X[:, 0])
 
 
@@ -225,7 +225,8 @@ def test_means_and_intervals_never_hold_rows_times_draws():
 import resource, warnings, numpy as np, weald
 warnings.simplefilter("ignore")
 X = np.random.default_rng(0).normal(size=(200_000, 1))
-models = [kind(2, n_draws=100).fit(X[:99], X[:99, 0] > 0) for kind in (weald.BARTRegressor, weald.BARTClassifier)]
+kinds = weald.BARTRegressor, weald.BARTClassifier
+models = [kind(2, n_draws=100).fit(X[:99], X[:99, 0] > 0) for kind in kinds]
 before = resource.getrusage(0).ru_maxrss
 for model in models:
     model.predict(X), model.predict_interval(X)
