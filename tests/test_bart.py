@@ -79,8 +79,17 @@ def test_chains_that_are_too_short_warn():
     X, y = make_friedman1(2000, noise=1, random_state=0)
     with pytest.warns(ConvergenceWarning, match="still falling.*n_burn"):
         BARTRegressor(n_burn=0, n_draws=20, random_state=0).fit(X, y)
+    with pytest.warns(ConvergenceWarning, match="still moving"):
+        BARTClassifier(n_burn=0, n_draws=20, n_chains=20, random_state=0).fit(X, y > 24)
     with pytest.warns(ConvergenceWarning, match="error of about"):
-        BARTClassifier(2, n_burn=20, n_draws=20, random_state=0).fit(X, y > 14)
+        BARTRegressor(n_burn=100, n_draws=1, random_state=0).fit(X, y)
+
+
+@short_chains
+def test_neither_tail_of_a_probability_is_rounded_to_zero():
+    X, y = np.arange(4000.0)[:, None] % 2, np.arange(4000) % 2
+    probabilities = BARTClassifier(**SHORT, prior_mean=-10).fit(X, y).predict_proba(X[:2])
+    assert 0 < probabilities[0, 1] < 1e-17
 
 
 def test_weights_are_precisions_and_the_priors_are_in_the_units_of_y(rng):

@@ -2,7 +2,8 @@
 //! allowed for, or together with some of them.
 //!
 //! A chance split may reveal an interaction, but a tree that has run out of real splits would
-//! go on to fit noise with it. So only a column with such a sign gets the benefit of the doubt.
+//! go on to fit noise with it. So a column loses the benefit of the doubt where all
+//! such signs can be looked for and none is found.
 
 use rustc_hash::FxHashMap;
 use statrs::distribution::{ChiSquared, ContinuousCDF};
@@ -13,9 +14,13 @@ use crate::rng::{Purpose, Rng};
 use crate::{Exec, Result};
 
 const MOST_ROWS: usize = 4096;
-const MOST_CONTEXTS: usize = 32;
-/// An ordered column is cut into groups of at least this many rows, and into at most so many.
-const GROUPS: (usize, usize) = (40, 8);
+/// Among more columns than this, one more hardly adds to the noise that can be fitted.
+const MOST_COLUMNS: usize = 64;
+/// An ordered column is cut into coarse groups and into fine ones: of at least so many rows, and
+/// at most so many.
+const GROUPS: [(usize, usize); 2] = [(40, 8), (12, 128)];
+/// The mean rows that combinations of levels need in order to show anything.
+const CELL_ROWS: usize = 4;
 /// The chance that a random column passes, for its own effect and for all its interactions.
 const FALSE_ALARMS: [f64; 2] = [0.02, 0.01];
 
@@ -70,12 +75,13 @@ impl Groups {
 
     /// Gives each group a mean of 0 and a variance of 1, or else all zeros.
     fn standardized(&self, values: &[f64]) -> Vec<f64> {
-        let mut values = values.to_vec();
+        let (raw, mut values) = (self.moments(values), values.to_vec());
         self.center(&mut values);
-        let scale = |&[rows, _, squares]: &[f64; 3]| {
-            if squares > 0.0 { ((rows - 1.0) / squares).sqrt() } else { 0.0 }
+        // What rounding leaves of a constant group is no variance.
+        let scale = |([rows, _, squares], raw): ([f64; 3], [f64; 3])| {
+            if squares > 1e-20 * raw[2] { ((rows - 1.0) / squares).sqrt() } else { 0.0 }
         };
-        let scales: Vec<f64> = self.moments(&values).iter().map(scale).collect();
+        let scales: Vec<f64> = self.moments(&values).into_iter().zip(raw).map(scale).collect();
         values.iter().zip(&self.of_row).map(|(value, &group)| value * scales[group as usize]).collect()
     }
 
@@ -114,7 +120,7 @@ pub fn signals(target: &Target) -> Vec<Box<dyn Fn(usize) -> f64 + Sync + '_>> {
     }
 }
 
-/// Whether each of the `doubted` columns, which ascend, shows a sign of mattering.
+/// Whether each of the `doubted` columns, which ascend, may matter.
 pub fn screen(
     columns: &[Column],
     doubted: &[usize],
@@ -122,52 +128,60 @@ pub fn screen(
     rows: usize,
     exec: &Exec,
 ) -> Result<Vec<bool>> {
+    if columns.len() > MOST_COLUMNS {
+        return Ok(vec![true; doubted.len()]);
+    }
     let chosen = Rng::new(0, Purpose::BinSample, 1).choose(rows.min(MOST_ROWS), rows);
     let rows: Vec<usize> = (0..rows).filter(|&row| chosen[row]).collect();
-    let grouped = |column: usize| {
-        let Column { codes, count, levels } = columns[column];
-        let groups = if levels.is_some() { count } else { (rows.len() / GROUPS.0).clamp(2, GROUPS.1) };
+    let grouped = |&Column { codes, count, levels }: &Column, (least_rows, most): (usize, usize)| {
+        let groups = if levels.is_some() { count } else { (rows.len() / least_rows).clamp(2, most) };
         Groups::new(rows.iter().map(|&row| u64::from(codes.get(row)) * groups as u64 / count as u64))
     };
-    let spread_out = |columns: Vec<usize>| {
-        columns.iter().copied().step_by(columns.len().div_ceil(MOST_CONTEXTS / 2).max(1)).collect::<Vec<_>>()
+    let [coarse, fine] =
+        GROUPS.map(|size| columns.iter().map(|column| grouped(column, size)).collect::<Vec<_>>());
+    let (everything, has_power) =
+        (Groups::new(rows.iter().map(|_| 0)), |cells: &Groups| cells.count * CELL_ROWS <= rows.len());
+    if doubted.len() > 1
+        && !has_power(
+            &doubted.iter().fold(everything.clone(), |outer, &column| coarse[column].within(&outer)),
+        )
+    {
+        return Ok(vec![true; doubted.len()]);
+    }
+    let known: Vec<usize> = (0..columns.len())
+        .filter(|column| !doubted.contains(column) && has_power(&coarse[*column]))
+        .collect();
+    let finer = fine.iter().enumerate().filter(|(column, groups)| groups.count > coarse[*column].count);
+    let contexts: Vec<_> =
+        coarse.iter().enumerate().chain(finer).filter(|(_, groups)| has_power(groups)).collect();
+    // Parity shows only where several other columns are held still at once.
+    let all_but = |column: usize| {
+        doubted.iter().chain(&known).filter(|&&other| other != column).fold(
+            everything.clone(),
+            |outer, &other| {
+                let inner = coarse[other].within(&outer);
+                if has_power(&coarse[column].within(&inner)) { inner } else { outer }
+            },
+        )
     };
-    let others =
-        spread_out((0..columns.len()).filter(|column| doubted.binary_search(column).is_err()).collect());
-    let mut contexts: Vec<_> =
-        others.iter().chain(&spread_out(doubted.to_vec())).map(|&column| (column, grouped(column))).collect();
-    contexts.retain(|(_, groups)| (2..=rows.len() / 4).contains(&groups.count));
-    let (everything, signals) = (Groups::new(rows.iter().map(|_| 0)), signals(target));
+    let (joints, signals): (Vec<_>, _) =
+        (doubted.iter().map(|&column| all_but(column)).collect(), signals(target));
+    let [alone, together] = FALSE_ALARMS.map(|chance| chance / signals.len() as f64);
     let mut signs = vec![false; doubted.len()];
     for signal in &signals {
         let mut left: Vec<f64> = rows.iter().map(|&row| signal(row)).collect();
-        let known = contexts.iter().filter(|(column, _)| others.contains(column));
-        known.clone().chain(known).for_each(|(_, groups)| groups.center(&mut left));
-        let by_context: Vec<_> = contexts.iter().map(|(_, groups)| groups.standardized(&left)).collect();
-        let [alone, together] = FALSE_ALARMS.map(|chance| chance / signals.len() as f64);
-        let has_sign = |(&column, &found): (&usize, &bool), _| {
-            if found {
-                return Ok(true);
-            }
-            let (levels, peers) = (grouped(column), || {
-                contexts.iter().zip(&by_context).filter(|((other, _), _)| *other != column)
-            });
-            let is_in =
-                |context: &Groups, chance| levels.chance(context, &context.standardized(&left)) < chance;
-            // Parity shows only where several doubted columns are held still at once.
-            let all_doubted = || {
-                let held = peers().filter(|((other, _), _)| !others.contains(other));
-                held.fold(everything.clone(), |outer, ((_, groups), _)| groups.within(&outer))
-            };
-            Ok(is_in(&everything, alone)
-                || peers().any(|((_, context), values)| {
-                    levels.chance(context, values) < together / contexts.len() as f64
-                })
-                || (doubted.len() > 2
-                    && doubted.len() <= MOST_CONTEXTS / 2
-                    && is_in(&all_doubted(), together / 2.0)))
-        };
-        signs = exec.try_map(doubted.iter().zip(&signs), has_sign)?;
+        known.iter().chain(&known).for_each(|&column| coarse[column].center(&mut left));
+        let by_context = exec.try_map(&contexts, |(_, groups), _| Ok(groups.standardized(&left)))?;
+        for ((&column, joint), sign) in doubted.iter().zip(&joints).zip(&mut signs) {
+            let chance_in = |context: &Groups| coarse[column].chance(context, &context.standardized(&left));
+            let mut peers = contexts.iter().zip(&by_context).filter(|((other, _), _)| *other != column);
+            *sign = *sign
+                || chance_in(&everything) < alone
+                || chance_in(joint) < together / 2.0
+                || peers.any(|((_, context), values)| {
+                    coarse[column].chance(context, values) < together / contexts.len() as f64
+                });
+        }
     }
     Ok(signs)
 }

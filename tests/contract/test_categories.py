@@ -154,6 +154,19 @@ def test_levels_that_matter_only_together_are_learned(subject, rng, columns, lev
     assert subject.learns(pd.DataFrame(codes).astype("category"), codes.sum(axis=1) % 2)
 
 
+@pytest.mark.parametrize("columns", [6, 18, 70])
+def test_a_pair_of_flags_is_found_among_others(subject, rng, columns):
+    if "AdaBoost" in subject.name:
+        pytest.skip("its trees are too shallow")
+    codes = rng.integers(0, 2, (1500, columns))
+    y, X = codes[:, 1] ^ codes[:, 5], pd.DataFrame(codes)
+    as_levels, as_numbers = (
+        np.mean((subject.output(subject.make().fit(table, y), table) - y) ** 2)
+        for table in (X.astype("category"), X)
+    )
+    assert as_levels < as_numbers + 0.05
+
+
 def test_a_few_levels_seen_once_are_kept_apart(subject):
     assert subject.learns(column(list("abcde")), [0, 1, 0, 1, 1])
 

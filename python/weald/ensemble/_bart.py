@@ -156,7 +156,7 @@ class BARTRegressor(RegressorMixin, _BART):
         "prior_mean": [real("(-inf, inf)"), NONE],
         "prior_range": [real("(0, inf)"), NONE],
         "nu": [real("[1e-3, 1e9]")],
-        "q": [real("(0, 1)")],
+        "q": [real("[1e-6, 1)")],
         "sigma_estimate": [real("(0, inf)"), NONE],
     }
 
@@ -189,7 +189,7 @@ class BARTRegressor(RegressorMixin, _BART):
 
     def _attributes(self, model: _core.Posterior) -> dict[str, Any]:
         noise = model.noise().reshape(model.shape[:2])
-        return {"sigma_": float(noise.mean()), "sigma_draws_": noise}
+        return {"sigma_": float(np.sum(noise / noise.size)), "sigma_draws_": noise}
 
     def predict(self, X: Any) -> Array:
         """The posterior mean."""

@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 from sklearn.exceptions import ConvergenceWarning
 
 from .. import _core
@@ -16,8 +17,9 @@ _OF_NOISE = 0.05**0.5
 _DRIFT = 0.1
 #: Neither matters below this share of the spread of the fitted values, as on a table without noise.
 _OF_SPREAD = 0.05
-#: For a classifier, the error in probability that matters.
+#: For a classifier, the error in probability that matters, and the drift in probits.
 _OF_PROBABILITY = 0.015
+_PROBIT_DRIFT = 0.1
 _FEWEST_DRAWS = 8
 
 
@@ -49,28 +51,38 @@ def _at_least_two(chains: Array) -> Array:
     return chains if len(chains) > 1 else np.concatenate([chains[:, :half], chains[:, -half:]])
 
 
-def _disagreement(model: _core.Posterior) -> str | None:
-    means, noise = _at_least_two(_watched(model)).mean(axis=1), model.noise()
-    unit = np.ptp(means) or 1.0  # Squares of the values themselves could overflow.
-    means = (means - means[0, 0]) / unit
-    error = unit * np.sqrt(means.var(axis=0, ddof=1).mean() / len(means))
-    harmless = _OF_PROBABILITY
+def _drift(watched: Array, noise: Array, negligible: float) -> str | None:
+    """Chains that are all still burning in agree with each other, but not with their own past."""
     if noise.size:
-        early, late = (half.mean() for half in np.array_split(noise.reshape(model.shape[:2]), 2, 1))
-        negligible = _OF_SPREAD * unit * means.std()
-        if late < (1 - _DRIFT) * early and late > negligible:
-            return f"sigma was still falling, from {early:.3g} to {late:.3g}"
-        harmless = max(_OF_NOISE * noise.mean(), negligible)
-    if error > harmless:
-        return f"they leave an error of about {error:.2g} in a typical prediction"
-    return None
+        early, late = (np.median(half) for half in np.array_split(noise, 2, axis=1))
+        is_falling = negligible < late < (1 - _DRIFT) * early
+        return f"sigma was still falling, from {early:.3g} to {late:.3g}" if is_falling else None
+    probits = ndtri(np.clip(watched, 1e-3, 1 - 1e-3))  # Further out they creep on, harmlessly.
+    early, late = (half.mean(axis=(0, 1)) for half in np.array_split(probits, 2, axis=1))
+    drift = max(abs(late.mean() - early.mean()), late.std() - early.std())
+    return "the probabilities were still moving" if drift > _PROBIT_DRIFT else None
+
+
+def _symptom(model: _core.Posterior) -> str | None:
+    chains, draws, _ = model.shape
+    watched, noise = _watched(model), model.noise().reshape(chains, -1)
+    unit = np.abs(watched).max() or 1.0  # Sums and squares of the values themselves could overflow.
+    means = _at_least_two(watched / unit).mean(axis=1)
+    error = unit * np.sqrt(means.var(axis=0, ddof=1).mean() / len(means))
+    negligible = unit * _OF_SPREAD * means.std()
+    if draws > 1 and (drift := _drift(watched, noise, negligible)):
+        return drift
+    harmless = max(_OF_NOISE * np.median(noise), negligible) if noise.size else _OF_PROBABILITY
+    matters = error > max(harmless, 1e-12 * unit)
+    return f"they leave an error of about {error:.2g} in a typical prediction" if matters else None
 
 
 def warn_if_they_disagree(model: _core.Posterior, owner: str) -> None:
+    chains, draws, _ = model.shape
     has_chains = any(tried for _, tried, _ in model.moves())
-    if has_chains and model.shape[1] > 1 and (symptom := _disagreement(model)):
+    if has_chains and chains * draws > 1 and (symptom := _symptom(model)):
         warnings.warn(
-            f"The chains of {owner} have not converged: {symptom}. Raise n_burn, thin or n_chains. "
+            f"The chains of {owner} have not converged: {symptom}. Raise n_burn and thin. "
             "summary() has the details.",
             ConvergenceWarning,
             stacklevel=3,

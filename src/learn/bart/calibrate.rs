@@ -30,7 +30,9 @@ pub fn gaussian(
     let above_low: f64 =
         values.iter().enumerate().map(|(row, value)| (value - low) * design.weight(row)).sum();
     let center = prior.mean.map_or(low + above_low / values.len() as f64, |mean| mean / unit);
-    let range = prior.range.map_or(high - low, |range| range / unit);
+    // A constant target has no range, but a given noise can stand in.
+    let range =
+        prior.range.or(prior.noise_estimate.filter(|_| high == low)).map_or(high - low, |range| range / unit);
     let values: Vec<f64> =
         values.iter().map(|value| if *value == center { 0.0 } else { (value - center) / range }).collect();
     ensure!(

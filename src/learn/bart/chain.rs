@@ -77,7 +77,7 @@ pub fn run(
         if sweep == first || sweep % SWEEPS_PER_REFRESH == 0 {
             chain.refresh();
         }
-        chain.sweep(heat(problem.design.rows, sweep, settings.burn), rng, exec)?;
+        chain.sweep(heat(problem, sweep, settings.burn), rng, exec)?;
         // Shares learned from trees that have yet to find the signal could starve it for good.
         if let Some(sparsity) = settings
             .prior
@@ -107,9 +107,11 @@ pub fn run(
 
 /// Burn-in starts with the noise's variance inflated, as if there were a hundred rows, and has
 /// cooled by its last fifth. Otherwise the first few trees grow deep to explain everything, and stay so.
-fn heat(rows: usize, sweep: usize, burn: usize) -> f64 {
+fn heat(problem: &Problem, sweep: usize, burn: usize) -> f64 {
     let remaining = 1.0 - 1.25 * sweep as f64 / burn as f64;
-    if remaining > 0.0 { (rows as f64 / 100.0).max(1.0).powf(remaining) } else { 1.0 }
+    // Latent values start near the fit, so they need none.
+    let is_hot = remaining > 0.0 && matches!(problem.outcome, Outcome::Gaussian { .. });
+    if is_hot { (problem.design.rows as f64 / 100.0).max(1.0).powf(remaining) } else { 1.0 }
 }
 
 impl<'a> Chain<'a> {

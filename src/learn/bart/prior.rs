@@ -98,7 +98,8 @@ impl<'a> TreePrior<'a> {
         };
         if self.design.columns[column].cuts.is_none() {
             let missing = self.design.columns[column].binned.missing;
-            return Some(Rule::of_levels(column as u32, missing, |_| rng.below(2) == 1));
+            let coins = (0..=missing / 64).flat_map(|_| rng.bits().to_le_bytes());
+            return Some(Rule::of_levels(column as u32, missing, coins.collect()));
         }
         let cuts = self.cuts(tree, node, column as u32);
         let cut = usize::from(cuts.start) + rng.below(cuts.len());

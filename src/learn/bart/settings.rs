@@ -104,7 +104,7 @@ impl Bart {
                 && [*beta, mix.change, mix.swap, mix.shift]
                     .iter()
                     .all(|value| (0.0..f64::INFINITY).contains(value))
-                && [alpha, q].iter().all(|&&chance| 0.0 < chance && chance < 1.0)
+                && [*alpha, 1.0 - q].iter().all(|&chance| 0.0 < chance && chance < 1.0)
                 && mean.is_none_or(f64::is_finite),
             "BART needs chances between 0 and 1, and positive, finite scales and frequencies. Got {self:?}."
         );

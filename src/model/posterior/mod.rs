@@ -120,9 +120,14 @@ impl Posterior {
             self.chains > 0 && self.draws > 0 && stages_fit && self.stages.iter().all(is_whole),
             "some of its draws are missing"
         );
+        let fits = |rule: &Rule| {
+            let bytes = |column: &Column| (column.1.len() + 1) / 8 + 1;
+            self.columns
+                .get(rule.column as usize)
+                .is_some_and(|column| rule.levels.as_ref().is_none_or(|set| set.len() == bytes(column)))
+        };
         ensure!(
-            self.columns.iter().all(|column| column.0 < self.schema.features())
-                && self.rules().all(|rule| (rule.column as usize) < self.columns.len()),
+            self.columns.iter().all(|column| column.0 < self.schema.features()) && self.rules().all(fits),
             "a rule tests a feature that the schema lacks"
         );
         self.stages.iter().flatten().try_for_each(Draws::check)

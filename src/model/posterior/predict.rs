@@ -127,8 +127,9 @@ impl Posterior {
         self.by_block(table, 2, exec, |block, out| {
             block.sum_each_draw(&self.stages[0], exec)?;
             for (row, (sums, out)) in block.sums.chunks(precisions.len()).zip(out.chunks_mut(2)).enumerate() {
-                let sharpness =
-                    weights.map_or(1.0, |weights| (weights[block.index * ROWS + row] / weight).sqrt());
+                let sharpness = weights.map_or(1.0, |weights| {
+                    (weights[block.index * ROWS + row].sqrt() / weight.sqrt()).clamp(1e-100, 1e100)
+                });
                 let draws: Vec<f64> = sums.iter().map(|&sum| sum.into()).collect();
                 let ends = dispatch!(_simd => tail.of_mixture(&draws, &precisions, sharpness));
                 out.copy_from_slice(&ends.map(|end| center + scale * end));
@@ -174,8 +175,10 @@ impl Posterior {
                         block.sum_each_draw(chains, exec)?;
                         for (row, (sums, rests)) in block.sums.chunks(count).zip(rests.chunks_mut(count)).enumerate() {
                             dispatch!(_simd => for ((draw, rest), &sum) in draws.iter_mut().zip(rests).zip(sums) {
-                                let later = *rest * normal(offset + f64::from(sum)).1;
-                                (*draw, *rest) = (*rest - later, later);
+                                // The smaller chance would be lost if it were taken from the larger.
+                                let probit = offset + f64::from(sum);
+                                let small = *rest * normal(probit.abs()).1;
+                                (*draw, *rest) = if probit > 0.0 { (*rest - small, small) } else { (small, *rest - small) };
                             });
                             emit(row, class, &draws);
                         }

@@ -41,17 +41,13 @@ impl Binned {
 }
 
 impl Rule {
-    /// The rule that sends right each code for which `right` holds. The last code is `missing`.
-    pub fn of_levels(column: u32, missing: u32, mut right: impl FnMut(u32) -> bool) -> Self {
-        let mut set = vec![0; (missing as usize).div_ceil(8)];
-        (0..missing).for_each(|code| set[code as usize / 8] |= u8::from(right(code)) << (code % 8));
-        Self { column, cut: 0, missing_right: right(missing), levels: Some(set.into()) }
-    }
-
-    /// Of a rule by levels. Its set may then have bits past the last level, which mean nothing.
-    pub fn opposite(&self) -> Self {
-        let levels = self.levels.as_ref().map(|set| set.iter().map(|byte| !byte).collect());
-        Self { missing_right: !self.missing_right, levels, ..*self }
+    /// From a bit set of the codes that go right, up to the `missing` one.
+    pub fn of_levels(column: u32, missing: u32, mut set: Vec<u8>) -> Self {
+        let (last, bit) = (missing as usize / 8, missing % 8);
+        let missing_right = set[last] >> bit & 1 == 1;
+        set.truncate(last + 1);
+        set[last] &= (1 << bit) - 1;
+        Self { column, cut: 0, missing_right, levels: Some(set.into()) }
     }
 
     #[inline(always)]
@@ -74,8 +70,7 @@ impl Rule {
                 let mut set = [0; 32];
                 set.iter_mut().zip(levels.iter()).for_each(|(out, &byte)| *out = byte);
                 if let Some(byte) = set.get_mut(column.missing as usize / 8) {
-                    let bit = column.missing % 8;
-                    *byte = *byte & !(1 << bit) | u8::from(self.missing_right) << bit;
+                    *byte |= u8::from(self.missing_right) << (column.missing % 8);
                 }
                 Marker::Among(bytes.as_chunks().0, set)
             }
@@ -128,6 +123,17 @@ fn mark_sparse(right: impl Fn(u32) -> bool, entries: &mut &[(u32, u32)], zero: u
 
 #[inline(never)]
 fn mark_each(rule: &Rule, column: &Binned, word: Word) -> u64 {
-    let is_right = |row| rule.sends_right(column.codes.get(word.index as usize * ROWS + row), column.missing);
-    each_row(word.bits).fold(0, |marks, row| marks | u64::from(is_right(row)) << row)
+    let first = word.index as usize * ROWS;
+    let (Codes::Words(codes), Some(set)) = (&column.codes, &rule.levels) else {
+        let is_right = |row| rule.sends_right(column.codes.get(first + row), column.missing);
+        return each_row(word.bits).fold(0, |marks, row| marks | u64::from(is_right(row)) << row);
+    };
+    // The set has no bit for the missing code, and no code is 2^32 - 1.
+    let (codes, also) = (&codes[first..], if rule.missing_right { column.missing } else { u32::MAX });
+    let is_right =
+        |code: u16| set[usize::from(code / 8)] >> (code % 8) & 1 | u8::from(u32::from(code) == also);
+    if word.bits.count_ones() < 32 {
+        return each_row(word.bits).fold(0, |marks, row| marks | u64::from(is_right(codes[row])) << row);
+    }
+    codes[..codes.len().min(ROWS)].iter().rfold(0, |marks, &code| marks << 1 | u64::from(is_right(code)))
 }
