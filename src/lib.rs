@@ -25,6 +25,7 @@ mod grow;
 #[doc(hidden)] // Public for the benchmarks only.
 pub mod kernel;
 mod learn;
+mod linalg;
 mod loss;
 pub mod model;
 #[cfg(feature = "python")]
@@ -44,5 +45,6 @@ pub use learn::boosting::{
     Boosted, Boosting, EarlyStopping, Extras, Histogram, History, Hooks, Round, Trees, Validation, Verdict,
 };
 pub use learn::forest::{Forest, Sampler, Sampling, Subspace};
+pub use learn::logistic::{Collinear, Logistic, LogisticFit, MOST_COEFFICIENTS, Penalty};
 pub use loss::Loss;
-pub use model::{Criterion, Model};
+pub use model::{Criterion, Linear, Model};

@@ -1,6 +1,6 @@
-"""Fast tree models for tables as they are, as scikit-learn estimators."""
+"""Fast trees and logistic regression for tables as they are, as scikit-learn estimators."""
 
-from . import ensemble, tree
+from . import ensemble, linear_model, tree
 from ._core import VERSION as __version__
 from .ensemble import (
     AdaBoostClassifier,
@@ -16,6 +16,7 @@ from .ensemble import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from .linear_model import LogisticRegression, LogisticRegressionCV
 from .tree import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -38,9 +39,12 @@ __all__ = [
     "GradientBoostingRegressor",
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRegressor",
+    "LogisticRegression",
+    "LogisticRegressionCV",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "__version__",
     "ensemble",
+    "linear_model",
     "tree",
 ]

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -25,6 +25,10 @@ class Data(NamedTuple):
     classes: list[Array]
 
 
+class Schema(Protocol):
+    def categorical(self) -> list[tuple[int, bool]]: ...
+
+
 def warn_of_unseen(messages: list[str]) -> None:
     if messages:
         warnings.warn(" ".join(messages), UserWarning, stacklevel=4)
@@ -35,7 +39,7 @@ def normalized(importances: Array) -> Array:
     return importances / total if total > 0 else importances
 
 
-class Estimator(BaseEstimator):
+class Base(BaseEstimator):
     """A fit changes the estimator only in its last step, so one that fails changes nothing."""
 
     _rules: ClassVar[_params.Rules]
@@ -43,7 +47,6 @@ class Estimator(BaseEstimator):
     _warns_of_column: ClassVar = True
     #: Whether "balanced" evens out the classes' sample weights, rather than their rows.
     _balances_weights: ClassVar = False
-    _model: _core.Model
     _layout: Layout
     _classes: list[Array]
     _cache: dict[str, Any]
@@ -112,9 +115,7 @@ class Estimator(BaseEstimator):
             layout, Training(table, y, list(map(len, classes)), weights, categorical), classes
         )
 
-    def _adopt(
-        self, model: _core.Model, layout: Layout, classes: list[Array], **fitted: Any
-    ) -> None:
+    def _adopt(self, model: Schema, layout: Layout, classes: list[Array], **fitted: Any) -> None:
         """Replace all that an earlier fit left."""
         categorical, is_categorical = model.categorical(), np.zeros(layout.n_features, bool)
         is_categorical[[feature for feature, _ in categorical]] = True
@@ -165,6 +166,22 @@ class Estimator(BaseEstimator):
         self._check_fitted()
         return self._layout.read(X, type(self).__name__)
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in self.__dict__ or "_delegate" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._multi_output
+        return tags
+
+
+class Estimator(Base):
+    """One whose `_model` makes the predictions."""
+
+    _model: _core.Model
+
     def _predict(self, X: Any, method: str = "predict") -> Array:
         """Call a method of the model that gives values for each row."""
         table = self._table(X)
@@ -191,13 +208,3 @@ class Estimator(BaseEstimator):
     def _importances(self, tree_weights: list[float] | None = None) -> Array:
         self._check_fitted()
         return normalized(self._model.importances(tree_weights, self._threads()))
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in self.__dict__ or "_delegate" in self.__dict__
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.input_tags.sparse = True
-        tags.target_tags.multi_output = self._multi_output
-        return tags

@@ -7,12 +7,16 @@ from numpy.typing import NDArray
 from ._input import Table, Training
 
 __all__ = [
+    "MOST_COEFFICIENTS",
     "VERSION",
     "Model",
+    "Terms",
     "available_cores",
     "fit_adaboost",
     "fit_boosting",
     "fit_forest",
+    "fit_logistic",
+    "fit_logistic_paths",
     "forest_features",
     "forest_samples",
     "training_rows",
@@ -22,7 +26,10 @@ _Floats: TypeAlias = NDArray[np.float64]
 _Predicted: TypeAlias = tuple[_Floats, list[str]]
 _Progress: TypeAlias = Callable[[int, float], None] | None
 _Settings: TypeAlias = dict[str, Any]
+_Coefficients: TypeAlias = tuple[_Floats, _Floats]
+_Penalty: TypeAlias = tuple[float, float] | None
 
+MOST_COEFFICIENTS: int
 VERSION: str
 
 @final
@@ -45,6 +52,23 @@ class Model:
     def pruning_path(self) -> tuple[list[float], list[float]]: ...
     def pruned_on(self, training: Training, threads: int) -> tuple[Model, list[str]]: ...
 
+@final
+class Terms:
+    def __new__(cls, data: bytes) -> Self: ...
+    @staticmethod
+    def plain(features: int) -> Terms: ...
+    def categorical(self) -> list[tuple[int, bool]]: ...
+    def meanings(self) -> list[tuple[int, str, int | float | str | None]]: ...
+    def apply(
+        self,
+        table: Table,
+        coefficients: _Coefficients,
+        threads: int,
+        probabilities: bool = False,
+        offset: _Floats | None = None,
+        rows: tuple[int, int] | None = None,
+    ) -> _Predicted: ...
+
 def available_cores() -> int: ...
 def fit_adaboost(
     training: Training, settings: _Settings, threads: int, progress: _Progress
@@ -64,6 +88,22 @@ def fit_forest(
     threads: int,
     progress: _Progress,
 ) -> tuple[Model, _Floats | None, list[str]]: ...
+def fit_logistic(
+    training: Training,
+    settings: _Settings,
+    strengths: _Penalty,
+    start: _Coefficients | None,
+    threads: int,
+    progress: _Progress,
+) -> dict[str, Any]: ...
+def fit_logistic_paths(
+    training: Training,
+    settings: _Settings,
+    folds: list[NDArray[np.uint32]],
+    paths: list[list[_Penalty]],
+    threads: int,
+    progress: _Progress,
+) -> list[dict[str, Any]]: ...
 def forest_features(settings: _Settings, count: int) -> list[list[int] | None]: ...
 def forest_samples(
     settings: _Settings, rows: int, weights: _Floats | None

@@ -14,6 +14,7 @@ class ParameterError(ValueError, TypeError):
 
 
 class Allowed(NamedTuple):
+    #: Empty for a value that messages do not advertise.
     description: str
     admits: Callable[[Any], bool]
 
@@ -75,7 +76,7 @@ COMMON: Rules = {
 def check(owner: str, values: Mapping[str, Any], rules: Rules) -> None:
     for name, choices in rules.items():
         if not any(choice.admits(values[name]) for choice in choices):
-            *others, last = (choice.description for choice in choices)
+            *others, last = (choice.description for choice in choices if choice.description)
             expected = f"{', '.join(others)} or {last}" if others else last
             raise ParameterError(
                 f"The {name!r} parameter of {owner} must be {expected}. "

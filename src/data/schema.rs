@@ -139,6 +139,11 @@ impl Schema {
         Ok(Self { features, categorical })
     }
 
+    /// Every feature is a number.
+    pub fn numeric(features: usize) -> Self {
+        Self { features, categorical: BTreeMap::new() }
+    }
+
     pub fn features(&self) -> usize {
         self.features
     }

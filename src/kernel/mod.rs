@@ -12,6 +12,7 @@ pub mod cells;
 pub mod crew;
 pub mod fill;
 pub mod keys;
+pub mod logit;
 pub mod math;
 pub mod memory;
 pub mod pairwise;
@@ -22,6 +23,7 @@ pub mod scan;
 pub mod scores;
 #[cfg(test)]
 mod tests;
+pub mod tile;
 pub mod walk;
 
 pub use fearless_simd::Simd;

@@ -3,5 +3,6 @@
 pub mod adaboost;
 pub mod boosting;
 pub mod forest;
+pub mod logistic;
 #[cfg(test)]
 mod tests;

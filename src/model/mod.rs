@@ -6,6 +6,7 @@
 mod criterion;
 mod deep;
 mod inspect;
+mod linear;
 mod link;
 mod nodes;
 mod shallow;
@@ -19,6 +20,8 @@ use serde::{Deserialize, Serialize};
 pub use crate::kernel::walk::{Child, Rule, Splits, Test};
 pub(crate) use criterion::likeliest;
 pub use criterion::{Criterion, Impurity};
+pub(crate) use linear::check_offset;
+pub use linear::{Coefficients, Linear, Query};
 pub use link::Link;
 pub(crate) use link::{logistic, softmax};
 pub use nodes::Nodes;

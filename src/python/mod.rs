@@ -4,6 +4,7 @@
 
 mod boosting;
 mod fit;
+mod logistic;
 mod model;
 mod table;
 mod training;
@@ -92,8 +93,12 @@ mod _core {
     #[pymodule_export]
     use super::fit::{fit_adaboost, fit_forest, forest_features, forest_samples};
     #[pymodule_export]
+    use super::logistic::{PyTerms, fit_logistic, fit_logistic_paths};
+    #[pymodule_export]
     use super::model::PyModel;
 
+    #[pymodule_export]
+    const MOST_COEFFICIENTS: usize = crate::MOST_COEFFICIENTS;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

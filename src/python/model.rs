@@ -8,7 +8,7 @@ use pyo3::types::{PyBytes, PyDict, PyType};
 use super::Call;
 use super::table::PyTable;
 use super::training::{PyTraining, unseen};
-use crate::data::{Level, Table};
+use crate::data::{Level, Schema, Table};
 use crate::error::ensure;
 use crate::model::{Prediction, Rule, Test};
 use crate::{Exec, Model, Saved};
@@ -21,9 +21,9 @@ pub fn matrix(py: Python<'_>, values: Vec<f64>, width: usize) -> PyResult<Matrix
 }
 
 /// Values for each row, and a message for each column with unseen levels.
-type Predicted<'py> = PyResult<(Matrix<'py>, Vec<String>)>;
+pub type Predicted<'py> = PyResult<(Matrix<'py>, Vec<String>)>;
 
-fn predict<'py>(
+pub fn predict<'py>(
     py: Python<'py>,
     table: PyTable,
     threads: usize,
@@ -35,6 +35,19 @@ fn predict<'py>(
         matrix(py, predicted.values, predicted.width)?,
         predicted.unseen.iter().map(ToString::to_string).collect(),
     ))
+}
+
+/// Each categorical feature, and whether its levels are ordered.
+pub fn categorical(schema: &Schema) -> Vec<(usize, bool)> {
+    schema.categorical().map(|(feature, levels)| (feature, levels.is_ordered())).collect()
+}
+
+pub fn level_to_python(py: Python, level: &Level) -> PyResult<Py<PyAny>> {
+    match level {
+        Level::Integer(value) => value.into_py_any(py),
+        Level::Real(value) => value.into_py_any(py),
+        Level::Text(text) => text.into_py_any(py),
+    }
 }
 
 #[pyclass(name = "Model", module = "weald._core", frozen)]
@@ -56,20 +69,14 @@ impl PyModel {
         self.0.trees().len()
     }
 
-    /// Each categorical feature, and whether its levels are ordered.
     fn categorical(&self) -> Vec<(usize, bool)> {
-        self.0.schema().categorical().map(|(feature, levels)| (feature, levels.is_ordered())).collect()
+        categorical(self.0.schema())
     }
 
     /// A feature's levels, each with the code that trees know it by.
     fn levels(&self, py: Python, feature: usize) -> PyResult<Vec<(Py<PyAny>, u32)>> {
-        let convert = |level: &Level| match level {
-            Level::Integer(value) => value.into_py_any(py),
-            Level::Real(value) => value.into_py_any(py),
-            Level::Text(text) => text.into_py_any(py),
-        };
         let levels = self.0.schema().levels(feature).into_iter().flat_map(|levels| levels.iter());
-        levels.map(|(level, code)| Ok((convert(level)?, code))).collect()
+        levels.map(|(level, code)| Ok((level_to_python(py, level)?, code))).collect()
     }
 
     #[getter]

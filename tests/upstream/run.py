@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import sklearn.ensemble
+import sklearn.linear_model
 import sklearn.tree
 import weald
 from sklearn.utils import all_estimators
@@ -25,6 +26,14 @@ MODULES = [
         f"ensemble/_hist_gradient_boosting/tests/test_{name}.py"
         for name in ("gradient_boosting", "monotonic_constraints", "warm_start")
     ),
+    "linear_model/tests/test_logistic.py",
+]
+SWAPPED = [
+    (weald.tree, sklearn.tree),
+    (weald.ensemble, sklearn.ensemble),
+    (weald.linear_model, sklearn.linear_model),
+    # The logistic tests import the estimators from where they are defined.
+    (weald.linear_model, sklearn.linear_model._logistic),
 ]
 REASONS = ("private", "random", "wording", "difference")
 
@@ -45,8 +54,8 @@ class Swap:
         """Test modules import weald's classes. scikit-learn itself, loaded first, keeps its own."""
         all_estimators()
         with pytest.MonkeyPatch.context() as patch:
-            for ours, theirs in ((weald.tree, sklearn.tree), (weald.ensemble, sklearn.ensemble)):
-                for name in ours.__all__:
+            for ours, theirs in SWAPPED:
+                for name in set(ours.__all__) & set(dir(theirs)):
                     patch.setattr(theirs, name, getattr(ours, name))
             return (yield)
 

@@ -67,7 +67,7 @@ def _from_polars(series: Any) -> Column:
         return from_codes(codes.to_numpy(), dtype.categories.to_list(), "ordered")
     if dtype in (pl.String, pl.Categorical):
         text = series.cast(pl.String)
-        values = text.drop_nulls().unique(maintain_order=True)
+        values = text.drop_nulls().unique().sort()
         codes = text.cast(pl.Enum(values)).to_physical().cast(pl.Int32).fill_null(-1)
         coding = "text" if dtype == pl.String else "category"
         return from_codes(codes.to_numpy(), values.to_list(), coding)

@@ -1,0 +1,205 @@
+//! A table read as terms: its dense numbers a tile at a time, and all else as a row's entries.
+
+use super::table::Body;
+use super::{Element, Features, Rows, Terms, View};
+use crate::kernel::rank::Float;
+use crate::kernel::tile::{LANES, centre_columns, centre_rows};
+use crate::{Error, dispatch};
+
+/// Sums of squares of numbers up to this size cannot overflow.
+pub const LARGEST_NUMBER: f64 = 1e100;
+
+enum Source<'a> {
+    /// Rows with their values side by side, and the values from one row to the next.
+    Single(&'a [f32], usize),
+    Double(&'a [f64], usize),
+    Owned(Vec<f64>),
+    Columns(Vec<View<'a>>),
+}
+
+/// Dense numeric columns. Their tiles have at least one more column, which is 0 before centring.
+pub(crate) struct Numbers<'a> {
+    source: Source<'a>,
+    /// Each column's term.
+    pub terms: Vec<usize>,
+    /// What stands in for each column's missing values, if anything does.
+    fills: Vec<f64>,
+}
+
+/// Working memory for [`Numbers::tile`].
+#[derive(Default)]
+pub(crate) struct TileBuffer {
+    tile: Vec<f64>,
+    columns: Vec<f64>,
+}
+
+impl Numbers<'_> {
+    /// From rows of one value for each term, end to end.
+    pub fn owned(values: Vec<f64>, terms: Vec<usize>) -> Self {
+        Self { source: Source::Owned(values), terms, fills: Vec::new() }
+    }
+
+    pub fn tile_width(&self) -> usize {
+        (self.terms.len() + 1).next_multiple_of(LANES)
+    }
+
+    /// How many rows make a tile that is quick to read and to use.
+    pub fn tile_rows(&self) -> usize {
+        let rows = |values: usize| (values / self.tile_width()).clamp(1, 128).next_multiple_of(LANES);
+        // A column is read in runs, which must be long.
+        if matches!(self.source, Source::Columns(_)) { rows(1 << 16) } else { rows(1 << 11) }
+    }
+
+    /// The values of `rows` less `centres`, and then rows of zeros up to a multiple of four.
+    pub fn tile<'b>(&self, rows: &Rows, centres: &[f64], buffer: &'b mut TileBuffer) -> &'b [f64] {
+        let (width, padded) = (self.tile_width(), rows.len().next_multiple_of(LANES));
+        let TileBuffer { tile, columns } = buffer;
+        tile.resize(padded * width, 0.0);
+        match &self.source {
+            Source::Single(values, stride) => self.copy_rows(values, *stride, rows, centres, tile),
+            Source::Double(values, stride) => self.copy_rows(values, *stride, rows, centres, tile),
+            Source::Owned(values) => self.copy_rows(values, self.terms.len(), rows, centres, tile),
+            Source::Columns(views) => {
+                columns.resize(LANES * padded, 0.0);
+                for first in (0..width).step_by(LANES) {
+                    for (column, out) in (first..).zip(columns.chunks_exact_mut(padded)) {
+                        match views.get(column) {
+                            Some(view) => view.read(rows, out),
+                            None => out.fill(0.0),
+                        }
+                    }
+                    centre_columns(columns, centres, first, tile);
+                }
+            }
+        }
+        tile[rows.len() * width..].fill(0.0);
+        if !self.fills.is_empty() {
+            dispatch!(_ => for row in tile.chunks_exact_mut(width) {
+                for ((value, fill), centre) in row.iter_mut().zip(&self.fills).zip(centres) {
+                    *value = if value.is_nan() { fill - centre } else { *value };
+                }
+            });
+        }
+        tile
+    }
+
+    fn copy_rows<F: Float>(&self, values: &[F], stride: usize, rows: &Rows, centres: &[f64], tile: &mut [f64]) {
+        let (source, ahead) = ((values, self.terms.len()), rows.len() * stride);
+        dispatch!(simd => match rows {
+            Rows::Range(range) => centre_rows(simd, source, range.clone().map(|row| row * stride), ahead, centres, tile),
+            Rows::List(list) => centre_rows(simd, source, list.iter().map(|&row| row as usize * stride), ahead, centres, tile),
+        });
+    }
+}
+
+pub(crate) struct Encoded<'a> {
+    pub terms: &'a Terms,
+    features: &'a Features<'a>,
+    /// The codes of each categorical feature.
+    codes: Vec<View<'a>>,
+    /// The values of each flagged feature of a dense table.
+    flagged: Vec<View<'a>>,
+}
+
+impl<'a> Encoded<'a> {
+    /// `features` must be bound to the schema of `terms`.
+    pub fn new(terms: &'a Terms, features: &'a Features<'a>) -> Self {
+        let codes = terms.factors.iter().map(|factor| features.dense(factor.feature).expect("recoded")).collect();
+        let flagged = terms.flagged.iter().filter_map(|&feature| features.dense(feature)).collect();
+        Self { terms, features, codes, flagged }
+    }
+
+    pub fn is_sparse(&self) -> bool {
+        self.features.sparse().is_some()
+    }
+
+    /// Whether [`Self::entries`] has anything to give.
+    pub fn has_entries(&self) -> bool {
+        self.is_sparse() || !self.codes.is_empty() || !self.flagged.is_empty()
+    }
+
+    /// The numeric columns of a dense table, in place. A sparse table has none.
+    pub fn numbers(&self) -> Numbers<'a> {
+        let dense = 0..if self.is_sparse() { 0 } else { self.features.count() };
+        let numeric = || dense.clone().filter(|&feature| self.terms.schema.levels(feature).is_none());
+        let columns = || Source::Columns(numeric().filter_map(|feature| self.features.dense(feature)).collect());
+        let single = || self.grid().map(|(values, stride)| Source::Single(values, stride));
+        let double = || self.grid().map(|(values, stride)| Source::Double(values, stride));
+        Numbers {
+            source: single().or_else(double).unwrap_or_else(columns),
+            terms: numeric().map(|feature| self.terms.first_of(feature)).collect(),
+            fills: self.terms.fills.iter().flat_map(|fills| numeric().map(|feature| fills[feature])).collect(),
+        }
+    }
+
+    /// The whole table and the values from one row to the next, if a row's lie side by side.
+    fn grid<T: Element>(&self) -> Option<(&'a [T], usize)> {
+        let Body::Grid(first, step) = &self.features.table.body else { return None };
+        let bytes = usize::try_from(first.stride()).ok().filter(|bytes| bytes.is_multiple_of(size_of::<T>()))?;
+        let stride = bytes / size_of::<T>();
+        let len = first.len().checked_sub(1)? * stride + self.features.count();
+        Some((first.moved(0, *step, len).as_slice().filter(|_| self.codes.is_empty())?, stride))
+    }
+
+    /// Calls `visit` with the term and value of each of a row's entries that is not among the
+    /// [`Self::numbers`]. A term may come more than once, and its values then add up.
+    #[inline(always)]
+    pub fn entries(&self, row: usize, mut visit: impl FnMut(usize, f64)) {
+        let terms = self.terms;
+        match self.features.sparse() {
+            Some(sparse) if terms.factors.is_empty() && terms.fills.is_none() => sparse.visit(row, &mut visit),
+            Some(sparse) => sparse.visit(row, |feature, value| match &terms.fills {
+                _ if terms.schema.levels(feature).is_some() => {}
+                Some(fills) if value.is_nan() => {
+                    visit(terms.first_of(feature), fills[feature]);
+                    if let Ok(flag) = terms.flagged.binary_search(&feature) {
+                        visit(terms.first_flag() + flag, 1.0);
+                    }
+                }
+                _ => visit(terms.first_of(feature), value),
+            }),
+            None => {}
+        }
+        for (factor, codes) in terms.factors.iter().zip(&self.codes) {
+            if let Some(term) = factor.term(codes.value(row)) {
+                visit(term, 1.0);
+            }
+        }
+        for (flag, values) in self.flagged.iter().enumerate() {
+            if values.value(row).is_nan() {
+                visit(terms.first_flag() + flag, 1.0);
+            }
+        }
+    }
+
+    /// Names the first number in `rows` that a linear model cannot use.
+    pub fn bad_number(&self, rows: &Rows) -> Option<Error> {
+        let is_bad = |feature, value: f64| {
+            (value.abs() > LARGEST_NUMBER || value.is_nan() && self.terms.fills.is_none())
+                && self.terms.schema.levels(feature).is_none()
+        };
+        let in_row = |row| {
+            let mut found = None;
+            let mut visit = |feature, value| found = found.or(is_bad(feature, value).then_some((row, feature, value)));
+            match self.features.sparse() {
+                Some(sparse) => sparse.visit(row, visit),
+                None => (0..self.features.count())
+                    .for_each(|feature| visit(feature, self.features.dense(feature).expect("dense").value(row))),
+            }
+            found
+        };
+        let (row, feature, value) = rows.iter().find_map(in_row)?;
+        let title = self.features.table.title(feature);
+        Some(Error::Invalid(if value.is_nan() {
+            format!(
+                "{title} contains NaN (first at row {row}), but a linear model needs every number. Fit with \
+                 missing=\"indicator\", which fills in the mean and adds a flag, or fill or drop those rows."
+            )
+        } else {
+            format!(
+                "{title} contains {value:e} (first at row {row}), but a linear model needs finite numbers, up to \
+                 {LARGEST_NUMBER:e} in size. Replace those values or drop the rows."
+            )
+        }))
+    }
+}

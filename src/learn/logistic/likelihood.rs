@@ -1,0 +1,174 @@
+//! The negative log-likelihood and its derivatives, each from one pass over the rows.
+//!
+//! Everything here is a sum over rows and knows of no penalty or solver, so the results for
+//! several tables with the same columns and centres add up.
+
+use super::design::{Design, Pass, Tile, total};
+use crate::data::Rows;
+use crate::kernel::logit::{probabilities, residuals};
+use crate::kernel::tile::LANES;
+use crate::{Exec, Result};
+
+/// The answers, one for each of a design's rows.
+#[derive(Clone, Copy)]
+pub struct Outcomes<'a> {
+    pub labels: &'a [u32],
+    pub weights: Option<&'a [f64]>,
+    /// One for each function.
+    pub offset: Option<&'a [f64]>,
+    /// Each class's total weight, none of them 0.
+    pub totals: &'a [f64],
+}
+
+impl Outcomes<'_> {
+    /// Two classes have one function, their log-odds. Otherwise each class has one.
+    pub fn functions(&self) -> usize {
+        if self.totals.len() == 2 { 1 } else { self.totals.len() }
+    }
+
+    pub fn weight(&self) -> f64 {
+        self.totals.iter().sum()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Likelihood<'a> {
+    pub design: &'a Design<'a>,
+    pub outcomes: Outcomes<'a>,
+    pub exec: &'a Exec<'a>,
+}
+
+/// Working memory for one tile.
+#[derive(Default)]
+pub struct Work {
+    pub scores: Vec<f64>,
+    pub weights: Vec<f64>,
+    pub labels: Vec<u32>,
+    pub spare: Vec<f64>,
+    losses: Vec<f64>,
+}
+
+/// The Hessian at one point, as what each row contributes to it.
+pub struct Curvature {
+    /// Tile by tile. With two classes the weight times both probabilities, otherwise each
+    /// class's probability.
+    by_tile: Vec<f64>,
+    pub diagonal: Vec<f64>,
+}
+
+impl Likelihood<'_> {
+    /// The number of parameters.
+    pub fn size(&self) -> usize {
+        self.outcomes.functions() * self.design.columns()
+    }
+
+    /// A pass that takes scores and sums a parameter vector's worth.
+    pub fn pass(&self) -> Pass<'static> {
+        self.design.pass(2 * self.outcomes.functions(), self.size())
+    }
+
+    /// Gets a tile's weights, labels, and scores with their offsets.
+    pub fn read(&self, tile: &Tile, parameters: &[f64], work: &mut Work) {
+        let Outcomes { labels, weights, offset, .. } = self.outcomes;
+        tile.gather(weights, &mut work.weights);
+        work.labels.clear();
+        match &tile.places {
+            Rows::Range(range) => work.labels.extend_from_slice(&labels[range.clone()]),
+            places => work.labels.extend(places.iter().map(|place| labels[place])),
+        }
+        work.labels.resize(tile.padded(), 0);
+        tile.scores(parameters, &mut work.scores);
+        let (Some(offset), functions) = (offset, self.outcomes.functions()) else { return };
+        for (function, scores) in work.scores.chunks_exact_mut(tile.padded()).enumerate() {
+            let offsets = tile.places.iter().map(|place| offset[place * functions + function]);
+            scores.iter_mut().zip(offsets).for_each(|(score, offset)| *score += offset);
+        }
+    }
+
+    /// The same, with every class's probability in place of the scores.
+    pub fn read_probabilities(&self, tile: &Tile, parameters: &[f64], work: &mut Work) {
+        self.read(tile, parameters, work);
+        probabilities(&mut work.scores, tile.padded(), &mut work.spare);
+    }
+
+    /// The loss and its gradient.
+    pub fn evaluate(&self, parameters: &[f64]) -> Result<(f64, Vec<f64>)> {
+        let pass = Pass { summed: self.size() + LANES, ..self.pass() };
+        let mut gradient = self.design.sum(&pass, self.exec, |tile, sums, work: &mut Work| {
+            let (gradient, loss) = sums.split_last_chunk_mut::<LANES>().expect("room for the loss");
+            self.read(tile, parameters, work);
+            work.losses.resize(tile.padded(), 0.0);
+            residuals(&mut work.scores, &work.labels, &work.weights, &mut work.losses, &mut work.spare);
+            let add = |sums: [f64; LANES], losses: &[f64; LANES]| std::array::from_fn(|lane| sums[lane] + losses[lane]);
+            *loss = work.losses.as_chunks().0.iter().fold(*loss, add);
+            tile.add_rows(&work.scores, gradient);
+        })?;
+        let loss = gradient.drain(self.size()..).sum();
+        Ok((loss, gradient))
+    }
+
+    /// Appends, for each function, what each row adds to its own block of the Hessian. It needs
+    /// [`Self::read_probabilities`].
+    pub fn own_curvatures(&self, work: &Work, out: &mut Vec<f64>) {
+        let classes = || work.scores.chunks_exact(work.weights.len());
+        let rows = |class| work.weights.iter().zip(classes().nth(class).expect("a class"));
+        match self.outcomes.functions() {
+            1 => out.extend(rows(1).zip(&work.scores).map(|((weight, second), first)| weight * first * second)),
+            count => out.extend((0..count).flat_map(rows).map(|(weight, own)| weight * own * (1.0 - own).max(1e-16))),
+        }
+    }
+
+    pub fn curvature(&self, parameters: &[f64]) -> Result<Curvature> {
+        let start = || (vec![0.0; self.size()], Vec::new(), Vec::new(), Work::default());
+        let parts = self.design.fold(&self.pass(), self.exec, start, |tile, (diagonal, by_tile, own, work)| {
+            self.read_probabilities(tile, parameters, work);
+            own.clear();
+            self.own_curvatures(work, own);
+            tile.add_squares(own, diagonal);
+            by_tile.extend_from_slice(if self.outcomes.functions() == 1 { own } else { &work.scores });
+        })?;
+        let by_tile = parts.iter().map(|part| &part.1[..]).collect::<Vec<_>>().concat();
+        Ok(Curvature { by_tile, diagonal: total(parts.into_iter().map(|part| part.0)) })
+    }
+
+    /// The Hessian times a vector, without forming the Hessian.
+    pub fn product(&self, curvature: &Curvature, vector: &[f64]) -> Result<Vec<f64>> {
+        let functions = self.outcomes.functions();
+        self.design.sum(&self.pass(), self.exec, |tile, sums, work: &mut Work| {
+            let (Work { scores, weights, spare: means, .. }, rows) = (work, tile.padded());
+            tile.scores(vector, scores);
+            let own = &curvature.by_tile[tile.places.get(0) * functions..][..scores.len()];
+            if functions > 1 {
+                tile.gather(self.outcomes.weights, weights);
+                means.clear();
+                means.resize(rows, 0.0);
+                for (scores, own) in scores.chunks_exact(rows).zip(own.chunks_exact(rows)) {
+                    means.iter_mut().zip(scores.iter().zip(own)).for_each(|(mean, (score, own))| *mean += score * own);
+                }
+                for scores in scores.chunks_exact_mut(rows) {
+                    let by_row = scores.iter_mut().zip(means.iter().zip(&*weights));
+                    by_row.for_each(|(score, (mean, weight))| *score = weight * (*score - mean));
+                }
+            }
+            scores.iter_mut().zip(own).for_each(|(score, own)| *score *= own);
+            tile.add_rows(scores, sums);
+        })
+    }
+
+    /// For each function, a value for each row: see [`Curvature`].
+    pub fn by_function(&self, parameters: &[f64]) -> Result<Vec<Vec<f64>>> {
+        let functions = self.outcomes.functions();
+        let start = || (vec![Vec::new(); functions], Vec::new(), Work::default());
+        let parts = self.design.fold(&self.pass(), self.exec, start, |tile, (columns, own, work)| {
+            self.read_probabilities(tile, parameters, work);
+            if functions == 1 {
+                own.clear();
+                self.own_curvatures(work, own);
+            }
+            let runs = if functions == 1 { own } else { &mut work.scores }.chunks_exact(tile.padded());
+            columns.iter_mut().zip(runs).for_each(|(column, run)| column.extend_from_slice(&run[..tile.places.len()]));
+        })?;
+        let whole = |function: usize| parts.iter().map(|part| &part.0[function][..]).collect::<Vec<_>>().concat();
+        Ok((0..functions).map(whole).collect())
+    }
+}

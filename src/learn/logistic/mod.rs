@@ -1,0 +1,255 @@
+//! Logistic regression by Newton's method.
+//!
+//! `design`, `likelihood` and `hessian` make passes over the rows. `objective` adds the penalty,
+//! and `descent` minimises it with steps from `newton`, `conjugate`, `lasso` or `wide_lasso`.
+
+mod collinear;
+mod conjugate;
+mod descent;
+mod design;
+mod entries;
+mod hessian;
+mod lasso;
+mod likelihood;
+mod newton;
+mod objective;
+mod sample;
+mod schedule;
+mod separation;
+mod solve;
+#[cfg(test)]
+mod tests;
+mod wide_lasso;
+
+use std::sync::Arc;
+
+pub use collinear::Collinear;
+use design::{Design, Intercept};
+pub use hessian::MOST_COEFFICIENTS;
+use likelihood::Likelihood;
+use sample::Sample;
+use solve::{Solution, Solver};
+
+use crate::data::{Dataset, Encoded, Reference, Terms};
+use crate::error::ensure;
+use crate::linalg::Cholesky;
+use crate::model::{Coefficients, Linear};
+use crate::{Exec, Result};
+
+/// What is added to the weighted sum of the rows' losses.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Penalty {
+    /// `l1` times the sum of the coefficients' sizes, plus `l2` times half that of their squares.
+    ElasticNet { l1: f64, l2: f64 },
+    /// Jeffreys' prior, which removes first-order bias and keeps coefficients finite.
+    Firth,
+}
+
+impl Penalty {
+    pub const NONE: Self = Self::l2(0.0);
+
+    pub const fn l2(l2: f64) -> Self {
+        Self::ElasticNet { l1: 0.0, l2 }
+    }
+
+    fn shrinks(self) -> bool {
+        self != Self::NONE && self != Self::Firth
+    }
+}
+
+/// ```
+/// use weald::data::{Dataset, Table, Target};
+/// use weald::{Exec, Logistic, Penalty};
+///
+/// let x = [2.0, 3.0, 1.0, 3.0, 5.0, 4.0, 5.0, 6.0, 7.0, 6.0];
+/// let (table, exec) = (Table::from_rows(&x, 1)?, Exec::default());
+/// let data = Dataset::new(&table, Target::classes(vec![1, 1, 1, 1, 1, 0, 0, 0, 0, 0], 2), None, &[], &exec)?;
+/// let fit = Logistic::default().fit(&data, Penalty::NONE, None, None, &exec)?;
+/// assert!(fit.converged && fit.model.coefficients.slopes[0] < 0.0);
+/// # Ok::<(), weald::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Logistic {
+    pub fit_intercept: bool,
+    /// Penalises the intercept as the coefficient of a column of this value, as liblinear does.
+    pub intercept_scaling: Option<f64>,
+    /// Whether a missing number becomes its column's mean and raises a flag, or is an error.
+    pub fill_missing: bool,
+    /// A fit ends when no entry of the mean gradient is above this, and a further step would lower
+    /// the objective by under its square, as a share. Unpenalised and Firth fits go much further.
+    pub tol: f64,
+    pub max_iter: usize,
+}
+
+impl Default for Logistic {
+    fn default() -> Self {
+        Self { fit_intercept: true, intercept_scaling: None, fill_missing: false, tol: 1e-4, max_iter: 100 }
+    }
+}
+
+pub struct LogisticFit {
+    pub model: Linear,
+    pub iterations: usize,
+    pub converged: bool,
+    /// The classes that had weight.
+    pub present: Vec<usize>,
+    pub log_likelihood: f64,
+    /// With the intercept and offset alone. A penalised fit without an intercept has NaN.
+    pub null_log_likelihood: f64,
+    pub collinear: Vec<Collinear>,
+    /// The terms that separate the classes, if an unpenalised fit has no finite optimum.
+    pub separating: Option<Vec<usize>>,
+    /// A root `R` of the inverse Hessian `RᵀR`, of an unpenalised or Firth fit of up to
+    /// [`MOST_COEFFICIENTS`]. Each row of it is a function for each present class but the first,
+    /// which the others are measured against.
+    pub covariance_root: Option<Coefficients<'static>>,
+}
+
+impl Logistic {
+    /// `offset` is added to the scores. `start` is used if it has the right shape.
+    pub fn fit(
+        &self,
+        data: &Dataset,
+        penalty: Penalty,
+        offset: Option<&[f64]>,
+        start: Option<&Coefficients>,
+        exec: &Exec,
+    ) -> Result<LogisticFit> {
+        let sample = Sample::new(data, offset, None)?;
+        let terms = self.terms(data, &[penalty], exec)?;
+        let encoded = Encoded::new(&terms, &data.features);
+        let design = self.design(&encoded, &sample, &[penalty], exec)?;
+        let solver = self.solver(data, (&design, &sample), &terms, exec);
+        let (mut parameters, mut null_loss) = solver.null_model()?;
+        if null_loss.is_none() && !penalty.shrinks() {
+            null_loss = Some(solver.likelihood.evaluate(&parameters)?.0);
+        }
+        let functions = sample.outcomes().functions();
+        let fits = |start: &&Coefficients| start.functions() == functions && start.check(&terms).is_ok();
+        if let Some(start) = start.filter(fits) {
+            // Coefficients from other data can be far worse than none.
+            let given = design.to_parameters(start, &(0..functions).collect::<Vec<_>>());
+            let limit = null_loss.unwrap_or(sample.outcomes().weight() * (sample.present.len() as f64).ln());
+            if self.max_iter == 0 || solver.likelihood.evaluate(&given)?.0 <= limit {
+                parameters = given;
+            }
+        }
+        let solution = solver.solve(penalty, parameters)?;
+        Ok(LogisticFit {
+            null_log_likelihood: -data.weight_unit * null_loss.unwrap_or(f64::NAN),
+            covariance_root: covariance_root(&solver, &solution)?,
+            ..self.report(&solver, &sample, &terms, &solution)
+        })
+    }
+
+    /// For each fold, which lists rows of the table, and each path: a fit for each of its penalties,
+    /// started from the one before. All have the same terms, and none a covariance.
+    pub fn fit_paths(
+        &self,
+        data: &Dataset,
+        folds: &[&[u32]],
+        paths: &[Vec<Penalty>],
+        offset: Option<&[f64]>,
+        exec: &Exec,
+    ) -> Result<Vec<Vec<LogisticFit>>> {
+        let terms = self.terms(data, &paths.concat(), exec)?;
+        let encoded = Encoded::new(&terms, &data.features);
+        let walk = |(fold, path): (&[u32], &Vec<Penalty>), _| {
+            let sample = Sample::new(data, offset, Some(fold))?;
+            let design = self.design(&encoded, &sample, path, exec)?;
+            let solver = Solver { reports: false, ..self.solver(data, (&design, &sample), &terms, exec) };
+            let mut parameters = solver.null_model()?.0;
+            let fit = |&penalty| {
+                let solution = solver.solve(penalty, parameters.clone())?;
+                exec.advance(None);
+                let fit = self.report(&solver, &sample, &terms, &solution);
+                if fit.separating.is_none() {
+                    parameters = solution.point.parameters;
+                }
+                Ok(fit)
+            };
+            path.iter().map(fit).collect()
+        };
+        let mut tasks: Vec<_> = folds.iter().flat_map(|&fold| paths.iter().map(move |path| (fold, path))).collect();
+        // A task that would run beside idle threads takes its turn with all of them instead.
+        let spare = tasks.len() % exec.threads();
+        let last = tasks.split_off(tasks.len() - if 2 * spare <= exec.threads() { spare } else { 0 });
+        let mut fits = exec.try_map(tasks, walk)?;
+        for task in last {
+            fits.push(walk(task, 0)?);
+        }
+        Ok(fits)
+    }
+
+    fn terms(&self, data: &Dataset, penalties: &[Penalty], exec: &Exec) -> Result<Arc<Terms>> {
+        ensure!(self.tol >= 0.0, "tol is {}, but must not be negative.", self.tol);
+        ensure!(
+            self.intercept_scaling.is_none_or(|scaling| scaling.is_normal() && scaling > 0.0),
+            "intercept_scaling must be positive and finite."
+        );
+        for penalty in penalties {
+            let Penalty::ElasticNet { l1, l2 } = *penalty else { continue };
+            ensure!(
+                l1 >= 0.0 && l2 >= 0.0 && ((l1 + l2) / data.weight_unit).is_finite(),
+                "The penalty has an L1 part of {l1:e} and an L2 part of {l2:e}. Both must be finite and not negative."
+            );
+        }
+        let reference = match (penalties.iter().any(|penalty| penalty.shrinks()), self.fit_intercept) {
+            (true, _) => Reference::None,
+            (false, true) => Reference::First,
+            (false, false) => Reference::FirstOfLater,
+        };
+        Terms::learn(data, reference, self.fill_missing, exec).map(Arc::new)
+    }
+
+    fn design<'a>(&self, encoded: &Encoded<'a>, sample: &'a Sample, penalties: &[Penalty], exec: &Exec) -> Result<Design<'a>> {
+        let intercept = match (self.fit_intercept, self.intercept_scaling) {
+            (false, _) => Intercept::None,
+            (true, None) => Intercept::Free,
+            (true, Some(_)) => Intercept::Penalised,
+        };
+        let is_ridge = |penalty: &Penalty| matches!(*penalty, Penalty::ElasticNet { l1: 0.0, l2 } if l2 > 0.0);
+        Design::new(encoded, (sample.rows(), sample.outcomes().weights), intercept, penalties.iter().all(is_ridge), exec)
+    }
+
+    fn solver<'a>(&'a self, data: &Dataset, (design, sample): (&'a Design, &'a Sample), terms: &Terms, exec: &'a Exec) -> Solver<'a> {
+        let likelihood = Likelihood { design, outcomes: sample.outcomes(), exec };
+        Solver { settings: self, likelihood, weight_unit: data.weight_unit, terms: terms.count(), reports: true }
+    }
+
+    fn report(&self, solver: &Solver, sample: &Sample, terms: &Arc<Terms>, solution: &Solution) -> LogisticFit {
+        let (design, columns) = (solver.likelihood.design, &solution.ending.separating);
+        let mut coefficients = design.to_coefficients(&solution.point.parameters);
+        if coefficients.functions() > 1 && self.intercept_scaling.is_none() {
+            let mean = coefficients.intercepts.iter().sum::<f64>() / coefficients.functions() as f64;
+            coefficients.intercepts.to_mut().iter_mut().for_each(|intercept| *intercept -= mean);
+        }
+        let separating = (!columns.is_empty()).then(|| {
+            let mut term_of = vec![None; design.columns()];
+            design.links().for_each(|(term, column, _)| term_of[column] = Some(term));
+            columns.iter().filter_map(|&column| term_of[column].take()).collect()
+        });
+        LogisticFit {
+            model: Linear { terms: terms.clone(), coefficients: sample.widen(coefficients) },
+            iterations: solution.iterations,
+            converged: solution.ending.converged,
+            present: sample.present.clone(),
+            log_likelihood: -solver.weight_unit * solution.point.loss,
+            null_log_likelihood: f64::NAN,
+            collinear: solution.collinear.clone(),
+            separating,
+            covariance_root: None,
+        }
+    }
+}
+
+fn covariance_root(solver: &Solver, solution: &Solution) -> Result<Option<Coefficients<'static>>> {
+    let Some(hessian) = solution.ending.hessian.as_ref().filter(|_| solution.ending.converged) else { return Ok(None) };
+    let Likelihood { design, outcomes, exec } = solver.likelihood;
+    let first = if outcomes.functions() == 1 { 0 } else { design.columns() };
+    let mut hessian = hessian.select(&(first..hessian.size).collect::<Vec<_>>());
+    hessian.values.iter_mut().for_each(|value| *value *= solver.weight_unit);
+    let factor = Cholesky::new(hessian, |at| solution.fixed[first + at]);
+    let rows = exec.map_if(solver.likelihood.size() > 200, factor.kept(), |row, _| factor.root_row(row));
+    Ok(Some(design.to_coefficients(&rows.concat())))
+}

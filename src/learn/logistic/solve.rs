@@ -1,0 +1,141 @@
+//! One penalty on one design: picks the solver by the problem's shape, and runs it.
+
+use super::collinear::{self, Collinear};
+use super::conjugate::Conjugate;
+use super::descent::{Descent, Goal};
+use super::design::Design;
+use super::hessian::MOST_COEFFICIENTS;
+use super::lasso::Lasso;
+use super::likelihood::Likelihood;
+use super::newton::Newton;
+use super::objective::{Objective, Point};
+use super::schedule::Schedule;
+use super::separation::{self, Ending, SUSPECT_FALL};
+use super::wide_lasso::WideLasso;
+use super::{Logistic, Penalty};
+use crate::Result;
+use crate::error::ensure;
+
+/// Where a Hessian costs more evaluations than this, a solver that needs none has the first try.
+const COSTLY_HESSIAN: f64 = 20.0;
+/// Fits that report standard errors go on to this share of the tolerance.
+const INFERENCE_TOLERANCE: f64 = 1e-6;
+
+pub struct Solver<'a> {
+    pub settings: &'a Logistic,
+    pub likelihood: Likelihood<'a>,
+    /// What a weight of 1 stands for.
+    pub weight_unit: f64,
+    pub terms: usize,
+    /// Whether steps count as the call's progress.
+    pub reports: bool,
+}
+
+pub struct Solution {
+    pub point: Point,
+    pub iterations: usize,
+    pub ending: Ending,
+    pub fixed: Vec<bool>,
+    pub collinear: Vec<Collinear>,
+}
+
+impl Solver<'_> {
+    /// The best point with intercepts alone, and its loss where that needs no pass over the rows.
+    pub fn null_model(&self) -> Result<(Vec<f64>, Option<f64>)> {
+        let Likelihood { design, outcomes, exec } = self.likelihood;
+        let (mut parameters, weight) = (vec![0.0; self.likelihood.size()], outcomes.weight());
+        let Some(intercept) = design.intercept else { return Ok((parameters, None)) };
+        let logs: Vec<f64> = outcomes.totals.iter().map(|total| (total / weight).ln()).collect();
+        let mut loss = -outcomes.totals.iter().zip(&logs).map(|(total, log)| total * log).sum::<f64>();
+        let mut intercepts = if logs.len() == 2 { vec![logs[1] - logs[0]] } else { logs };
+        if let Some(offset) = outcomes.offset {
+            let null = Design::null(design.rows(), outcomes.weights, exec)?;
+            let likelihood = Likelihood { design: &null, outcomes, exec };
+            let mut start = vec![0.0; likelihood.size()];
+            for (function, intercept) in intercepts.iter().enumerate() {
+                let sum: f64 = offset[function..].iter().step_by(intercepts.len()).sum();
+                start[function * null.columns()] = intercept - sum / design.rows() as f64;
+            }
+            let settings = Logistic { tol: 1e-8, ..Logistic::default() };
+            let solver = Solver { settings: &settings, likelihood, reports: false, ..*self };
+            let best = solver.solve(Penalty::l2(1.0), start)?.point;
+            (intercepts, loss) = (best.parameters.into_iter().step_by(null.columns()).collect(), best.loss);
+        }
+        parameters[intercept..].iter_mut().step_by(design.columns()).zip(intercepts).for_each(|(at, value)| *at = value);
+        Ok((parameters, Some(loss)))
+    }
+
+    fn objective(&self, penalty: Penalty, omitted: &[bool]) -> Objective<'_> {
+        let (design, functions) = (self.likelihood.design, self.likelihood.outcomes.functions());
+        let prices = |price: f64, power: i32| {
+            let mut prices = vec![price / self.weight_unit; design.columns()];
+            if let Some(intercept) = design.intercept {
+                prices[intercept] *= self.settings.intercept_scaling.map_or(0.0, |scaling| scaling.powi(-power));
+            }
+            prices.repeat(functions)
+        };
+        let (l1, l2) = if let Penalty::ElasticNet { l1, l2 } = penalty { (l1, l2) } else { (0.0, 0.0) };
+        Objective {
+            likelihood: self.likelihood,
+            l1: if l1 > 0.0 { prices(l1, 1) } else { Vec::new() },
+            l2: prices(l2, 2),
+            fixed: omitted.repeat(functions),
+            firth: (penalty == Penalty::Firth).then_some(1.0 / self.weight_unit),
+        }
+    }
+
+    pub fn solve(&self, penalty: Penalty, mut start: Vec<f64>) -> Result<Solution> {
+        let (likelihood, design) = (&self.likelihood, self.likelihood.design);
+        if penalty == Penalty::Firth {
+            let classes = likelihood.outcomes.totals.len();
+            ensure!(classes == 2, "penalty=\"firth\" is for two classes, but y has {classes}. Use an L2 penalty.");
+            ensure!(
+                likelihood.has_hessian(),
+                "penalty=\"firth\" takes up to {MOST_COEFFICIENTS} coefficients, but X makes {} terms. Use an L2 penalty.",
+                self.terms
+            );
+        }
+        let (omitted, collinear) = match penalty.shrinks() {
+            true => (design.squares.iter().map(|squares| !squares.is_normal()).collect(), Vec::new()),
+            false => collinear::find(likelihood, self.terms)?,
+        };
+        let objective = self.objective(penalty, &omitted);
+        start.iter_mut().zip(&objective.fixed).filter(|(_, fixed)| **fixed).for_each(|(value, _)| *value = 0.0);
+        objective.project(&mut start);
+        let (point, max_iter) = (objective.evaluate(start)?, self.settings.max_iter);
+        let mut descent = Descent { objective: &objective, point, iterations: 0, max_iter, reports: self.reports };
+
+        let (tol, weight) = (self.settings.tol, likelihood.outcomes.weight());
+        let precise = Goal { relative: (INFERENCE_TOLERANCE * tol).powi(2), absolute: 0.0, gradient: f64::INFINITY };
+        let ending = if penalty.shrinks() {
+            let converged = descend(&mut descent, Goal { relative: tol * tol, absolute: 0.0, gradient: tol * weight })?;
+            Ending { converged, separating: Vec::new(), hessian: None }
+        } else if penalty == Penalty::Firth {
+            let converged = descent.run(&mut Newton::new(&objective)?, precise)?;
+            let hessian = Some(likelihood.hessian(&descent.point.parameters, usize::MAX)?);
+            Ending { converged, separating: Vec::new(), hessian }
+        } else {
+            descend(&mut descent, Goal { absolute: SUSPECT_FALL * weight / design.rows() as f64, ..precise })?;
+            separation::finish(&mut descent, precise)?
+        };
+        let Descent { point, iterations, .. } = descent;
+        Ok(Solution { point, iterations, ending, fixed: objective.fixed, collinear })
+    }
+}
+
+/// Returns whether it reached the goal.
+fn descend(descent: &mut Descent, goal: Goal) -> Result<bool> {
+    let (objective, likelihood) = (descent.objective, &descent.objective.likelihood);
+    let is_smooth = objective.l1.is_empty();
+    let cost = if likelihood.has_hessian() { Schedule::new(objective).cost(likelihood) } else { f64::INFINITY };
+    if cost > COSTLY_HESSIAN {
+        let converged = match is_smooth {
+            true => descent.run(&mut Conjugate::new(2.0 * cost), goal)?,
+            false => descent.run(&mut WideLasso::new(objective, 2.0 * cost), goal)?,
+        };
+        if converged || cost.is_infinite() {
+            return Ok(converged);
+        }
+    }
+    if is_smooth { descent.run(&mut Newton::new(objective)?, goal) } else { descent.run(&mut Lasso::new(objective), goal) }
+}
