@@ -1,7 +1,7 @@
 //! Vectors, and what is needed of faer. Everything here runs on the calling thread.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::cholesky::llt::factor::{LltRegularization, cholesky_in_place, cholesky_in_place_scratch};
+use faer::linalg::cholesky::ldlt::factor::{LdltRegularization, cholesky_in_place, cholesky_in_place_scratch};
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::{Accum, MatMut, MatRef, Par};
 
@@ -83,7 +83,8 @@ impl Symmetric {
 /// Cholesky's factor of a positive semi-definite matrix, whatever the scales of its rows. A row
 /// that earlier ones explain to within rounding is skipped, as if it were not there.
 pub struct Cholesky {
-    /// Row `j` holds column `j` of the factor of the matrix scaled to a unit diagonal.
+    /// Of the matrix scaled to a unit diagonal, as `LDLᵀ`. Row `j` holds `D` and below it `L`, from
+    /// column `j` of each.
     columns: Symmetric,
     /// One over the root of the diagonal, or 0 where skipped.
     scales: Vec<f64>,
@@ -105,7 +106,8 @@ impl Cholesky {
         let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default()));
         let factored = cholesky_in_place(
             MatMut::from_column_major_slice_mut(&mut matrix.values, size, size),
-            LltRegularization {
+            LdltRegularization {
+ dynamic_regularization_signs: Some(&vec![1; size]),
                 dynamic_regularization_delta: HUGE_PIVOT,
                 dynamic_regularization_epsilon: LEAST_PIVOT,
             },
@@ -131,7 +133,7 @@ impl Cholesky {
 
     /// The share of a kept row's diagonal entry that earlier rows do not explain.
     pub fn pivot(&self, row: usize) -> f64 {
-        self.columns.row(row)[row].powi(2)
+        self.columns.row(row)[row]
     }
 
     pub fn ln_determinant(&self) -> f64 {
@@ -142,19 +144,14 @@ impl Cholesky {
     pub fn solve(&self, vector: &mut [f64]) {
         vector.iter_mut().zip(&self.scales).for_each(|(value, scale)| *value *= scale);
         for row in self.kept() {
-            let column = &self.columns.row(row)[row..];
-            vector[row] /= column[0];
-            let known = vector[row];
-            add_scaled(&mut vector[row + 1..], -known, &column[1..]);
+            let known = vector[row]; add_scaled(&mut vector[row + 1..], -known, &self.columns.row(row)[row + 1..]); vector[row] /= self.pivot(row);
         }
         self.solve_upper(vector);
     }
 
     fn solve_upper(&self, vector: &mut [f64]) {
         for row in (0..vector.len()).rev() {
-            let column = &self.columns.row(row)[row..];
-            let rest = vector[row] - dot(&vector[row + 1..], &column[1..]);
-            vector[row] = if self.skips(row) { 0.0 } else { rest / column[0] };
+            let rest = vector[row] - dot(&vector[row + 1..], &self.columns.row(row)[row + 1..]); vector[row] = if self.skips(row) { 0.0 } else { rest };
         }
         vector.iter_mut().zip(&self.scales).for_each(|(value, scale)| *value *= scale);
     }
@@ -163,7 +160,7 @@ impl Cholesky {
     /// what is left of that row after regression on the earlier ones.
     pub fn root_row(&self, row: usize) -> Vec<f64> {
         let mut values = vec![0.0; self.scales.len()];
-        values[row] = 1.0;
+        values[row] = self.pivot(row).sqrt().recip();
         self.solve_upper(&mut values[..=row]);
         values
     }

@@ -189,8 +189,6 @@ class LogisticRegressionCV(Learner):
         coefficients = coefficients.reshape(*shape, *coefficients.shape[1:])
 
         best_ratios, best_alphas = _best(scores, self.refit)
-        mean = coefficients[np.arange(len(folds)), best_ratios, best_alphas].mean(axis=0)
-        start = np.ascontiguousarray(mean[:, :-1]), np.ascontiguousarray(mean[:, -1])
         C, ratio = _mean(Cs[best_alphas]), _mean(ratios[best_ratios])
         alpha = _penalty.inverse(C) if self.alphas is None else _mean(alphas[best_alphas])
         penalty = _penalty.strengths(alpha, ratio)
@@ -204,13 +202,19 @@ class LogisticRegressionCV(Learner):
         }
         legacy = given(self.use_legacy_attributes)
         if _HAS_LEGACY_ATTRIBUTES if legacy is None else legacy:
-            fitted = _legacy(fitted, problem.data.classes[0], given(self.l1_ratios) is not None)
+            by_ratio = given(self.l1_ratios) is not None or not _HAS_LEGACY_ATTRIBUTES
+            fitted = _legacy(fitted, problem.data.classes[0], by_ratio)
         fitted |= {"Cs_": Cs, "alphas_": alphas, "l1_ratios_": ratios}
         if self.refit:
-            fit = self._solve(problem, penalty, start)
+            fit = self._solve(problem, penalty, None)
         else:
-            present = training.present_classes().tolist()
-            fit = fits[0]._replace(coefficients=(start[0].ravel(), start[1]), present=present)
+            if any(len(fit.present) < len(training.present_classes()) for fit in fits):
+                raise ValueError(
+                    "A training fold lacks a class, so its fit cannot be averaged with the "
+                    "others. Use refit=True, or stratified folds."
+                )
+            mean = coefficients[np.arange(len(folds)), best_ratios, best_alphas].mean(axis=0)
+            fit = fits[0]._replace(coefficients=(mean[:, :-1].flatten(), mean[:, -1].copy()))
             fitted["_evidence"] = None
         self._keep(problem, fit, penalty, **fitted)
         return self
@@ -236,7 +240,6 @@ class LogisticRegressionCV(Learner):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Any:
         """The score by `scoring`."""
-        self._check_fitted()
         _, to_score = self._route("score", params | {"sample_weight": sample_weight})
         return self._scorer()(self, X, y, **to_score)
 

@@ -62,6 +62,13 @@ impl Descent<'_> {
         fall <= NEGLIGIBLE * self.scale() && fall >= 0.5 * previous
     }
 
+    /// A fall that one parameter alone is sure to give, whatever a stepper makes of the curvature.
+    fn least_fall(&self) -> f64 {
+        let squares = self.objective.likelihood.design.squares.iter().cycle();
+        let fall = |(at, (l2, squares)): (usize, (&f64, &f64))| self.objective.violation(&self.point, at).powi(2) / (0.25 * squares + l2);
+        self.objective.l2.iter().zip(squares).enumerate().map(fall).fold(0.0, f64::max)
+    }
+
     /// Returns whether it reached the goal.
     pub fn run(&mut self, stepper: &mut dyn Stepper, goal: Goal) -> Result<bool> {
         let mut previous = f64::INFINITY;
@@ -72,15 +79,14 @@ impl Descent<'_> {
             let enough = if is_level { wanted } else { wanted.min(NEGLIGIBLE * 1e-4 * self.scale()) };
             let Some(direction) = stepper.direction(self.objective, &self.point, enough)? else { return Ok(false) };
             let fall = self.fall(&direction);
-            if fall.abs() <= enough || self.is_rounding(fall.abs(), previous) {
-                return Ok(true);
-            } else if self.iterations >= self.max_iter {
+            let is_close = || self.least_fall() <= 4.0 * wanted.max(NEGLIGIBLE * self.scale());
+ if (fall.abs() <= enough || self.is_rounding(fall.abs(), previous)) && is_close() { return Ok(true); } else if self.iterations >= self.max_iter {
                 return Ok(false);
             }
             match self.step(&direction)? {
                 Some((from, length)) => stepper.moved(self.objective, &from, &self.point, length),
                 None if stepper.sharpen() => continue,
-                None => return Ok(fall.abs() <= wanted.max(NEGLIGIBLE * self.scale())),
+                None => return Ok(fall.abs().max(0.25 * self.least_fall()) <= wanted.max(NEGLIGIBLE * self.scale())),
             }
             previous = fall;
         }

@@ -105,6 +105,12 @@ pub struct LogisticFit {
     pub covariance_root: Option<Coefficients<'static>>,
 }
 
+impl LogisticFit {
+    fn of(terms: &Arc<Terms>, sample: &Sample, coefficients: Coefficients<'static>) -> Self {
+        Self { model: Linear { terms: terms.clone(), coefficients: sample.widen(coefficients) }, iterations: 0, converged: true, present: sample.present.clone(), log_likelihood: 0.0, null_log_likelihood: f64::NAN, collinear: Vec::new(), separating: None, covariance_root: None }
+    }
+}
+
 impl Logistic {
     /// `offset` is added to the scores. `start` is used if it has the right shape.
     pub fn fit(
@@ -116,7 +122,8 @@ impl Logistic {
         exec: &Exec,
     ) -> Result<LogisticFit> {
         let sample = Sample::new(data, offset, None)?;
-        let terms = self.terms(data, &[penalty], exec)?;
+        ensure!(sample.present.len() > 1, "y has only one class with any weight, but logistic regression needs at least 2 classes.");
+let terms = self.terms(data, &[penalty], exec)?;
         let encoded = Encoded::new(&terms, &data.features);
         let design = self.design(&encoded, &sample, &[penalty], exec)?;
         let solver = self.solver(data, (&design, &sample), &terms, exec);
@@ -156,7 +163,11 @@ impl Logistic {
         let encoded = Encoded::new(&terms, &data.features);
         let walk = |(fold, path): (&[u32], &Vec<Penalty>), _| {
             let sample = Sample::new(data, offset, Some(fold))?;
-            let design = self.design(&encoded, &sample, path, exec)?;
+            if sample.present.len() == 1 {
+ let nothing = || Coefficients { slopes: vec![0.0; terms.count()].into(), intercepts: vec![0.0].into() };
+ return Ok(path.iter().map(|_| LogisticFit::of(&terms, &sample, nothing())).collect());
+}
+let design = self.design(&encoded, &sample, path, exec)?;
             let solver = Solver { reports: false, ..self.solver(data, (&design, &sample), &terms, exec) };
             let mut parameters = solver.null_model()?.0;
             let fit = |&penalty| {
@@ -230,15 +241,15 @@ impl Logistic {
             columns.iter().filter_map(|&column| term_of[column].take()).collect()
         });
         LogisticFit {
-            model: Linear { terms: terms.clone(), coefficients: sample.widen(coefficients) },
+            
             iterations: solution.iterations,
             converged: solution.ending.converged,
-            present: sample.present.clone(),
+            
             log_likelihood: -solver.weight_unit * solution.point.loss,
-            null_log_likelihood: f64::NAN,
+            
             collinear: solution.collinear.clone(),
             separating,
-            covariance_root: None,
+            ..LogisticFit::of(terms, sample, coefficients)
         }
     }
 }

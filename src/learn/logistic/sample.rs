@@ -53,11 +53,7 @@ impl<'a> Sample<'a> {
         }
         let mut totals = class_totals(&labels, weights.as_deref(), *classes);
         let present: Vec<usize> = (0..*classes).filter(|&class| totals[class] > 0.0).collect();
-        ensure!(
-            present.len() > 1,
-            "{} only one class with any weight, but logistic regression needs at least 2 classes.",
-            if fold.is_some() { "A training fold has" } else { "y has" }
-        );
+        ensure!(!present.is_empty(), "A training fold has no rows with any weight. Use another cv.");
         if present.len() < *classes {
             totals.retain(|&total| total > 0.0);
             labels = labels.iter().map(|&label| present.partition_point(|&class| class < label as usize) as u32).collect();
@@ -79,26 +75,26 @@ impl<'a> Sample<'a> {
         Outcomes { labels: &self.labels, weights: self.weights.as_deref(), offset: self.offset.as_deref(), totals: &self.totals }
     }
 
-    /// Whether the model's functions are those of the fit.
-    pub fn has_every_class(&self) -> bool {
-        self.present.len() == self.classes
-    }
+    
 
     /// From a value for each of the model's functions to one for each of the fit's.
     fn narrow(&self, values: &[f64], out: &mut Vec<f64>) {
         match self.present[..] {
             [first, second] if self.classes > 2 => out.push(values[second] - values[first]),
-            [_, _] => out.push(values[0]),
+            [_] | [_, _] => out.push(values[0]),
             _ => out.extend(self.present.iter().map(|&class| values[class])),
         }
     }
 
     /// From the fit's functions to the model's.
     pub fn widen(&self, fitted: Coefficients<'static>) -> Coefficients<'static> {
-        if self.has_every_class() {
+        if self.present.len() == self.classes {
             return fitted;
         }
         let terms = fitted.slopes_of(0).len();
+        if self.classes == 2 {
+            return Coefficients { intercepts: vec![if self.present == [0] { ABSENT } else { -ABSENT }].into(), ..fitted };
+        }
         let (mut slopes, mut intercepts) = (vec![0.0; self.classes * terms], vec![ABSENT; self.classes]);
         for (place, &class) in self.present.iter().enumerate() {
             let (function, share) = if fitted.functions() == 1 { (0, place as f64 - 0.5) } else { (place, 1.0) };
