@@ -9,6 +9,7 @@ mod inspect;
 mod linear;
 mod link;
 mod nodes;
+pub mod posterior;
 mod shallow;
 mod tree;
 
