@@ -22,6 +22,13 @@ pub fn add_scaled(sums: &mut [f64], factor: f64, values: &[f64]) {
     dispatch!(_ => sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value));
 }
 
+/// Fresh pages that are read before they are written fault twice, and stall the other threads.
+pub fn written_zeros(len: usize) -> Vec<f64> {
+    let mut zeros = crate::kernel::memory::zeros(len);
+    zeros.iter_mut().step_by(512).for_each(|zero| *zero = std::hint::black_box(0.0));
+    zeros
+}
+
 pub fn difference(a: &[f64], b: &[f64]) -> Vec<f64> {
     a.iter().zip(b).map(|(a, b)| a - b).collect()
 }
@@ -35,7 +42,7 @@ pub struct Symmetric {
 
 impl Symmetric {
     pub fn zeros(size: usize) -> Self {
-        Self { values: vec![0.0; size * size], size }
+        Self { values: written_zeros(size * size), size }
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 use super::table::Body;
 use super::{Element, Features, Rows, Terms, View};
 use crate::kernel::rank::Float;
-use crate::kernel::tile::{LANES, centre_columns, centre_rows};
+use crate::kernel::tile::{LANES, Upcoming, centre_columns, centre_rows};
 use crate::{Error, dispatch};
 
 /// Sums of squares of numbers up to this size cannot overflow.
@@ -31,7 +31,10 @@ pub(crate) struct Numbers<'a> {
 pub(crate) struct TileBuffer {
     tile: Vec<f64>,
     columns: Vec<f64>,
-}
+ /// How many loops over each tile will share in fetching the next.
+ loops: usize }
+
+impl TileBuffer { pub fn for_loops(loops: usize) -> Self { Self { loops, ..Self::default() } } }
 
 impl Numbers<'_> {
     /// From rows of one value for each term, end to end.
@@ -50,15 +53,13 @@ impl Numbers<'_> {
         if matches!(self.source, Source::Columns(_)) { rows(1 << 16) } else { rows(1 << 11) }
     }
 
-    /// The values of `rows` less `centres`, and then rows of zeros up to a multiple of four.
-    pub fn tile<'b>(&self, rows: &Rows, centres: &[f64], buffer: &'b mut TileBuffer) -> &'b [f64] {
+    /// The values of `rows` less `centres`, then rows of zeros up to a multiple of four; and what
+    /// is left to fetch of the rows after them.
+    pub fn tile<'b>(&self, rows: &Rows, centres: &[f64], buffer: &'b mut TileBuffer) -> (&'b [f64], Upcoming) {
         let (width, padded) = (self.tile_width(), rows.len().next_multiple_of(LANES));
-        let TileBuffer { tile, columns } = buffer;
+        let TileBuffer { tile, columns, loops } = buffer;
         tile.resize(padded * width, 0.0);
-        match &self.source {
-            Source::Single(values, stride) => self.copy_rows(values, *stride, rows, centres, tile),
-            Source::Double(values, stride) => self.copy_rows(values, *stride, rows, centres, tile),
-            Source::Owned(values) => self.copy_rows(values, self.terms.len(), rows, centres, tile),
+        let upcoming = match &self.source { Source::Single(values, stride) => self.copy_rows((values, *stride), rows, centres, tile, *loops), Source::Double(values, stride) => self.copy_rows((values, *stride), rows, centres, tile, *loops), Source::Owned(values) => self.copy_rows((values, self.terms.len()), rows, centres, tile, *loops),
             Source::Columns(views) => {
                 columns.resize(LANES * padded, 0.0);
                 for first in (0..width).step_by(LANES) {
@@ -68,10 +69,7 @@ impl Numbers<'_> {
                             None => out.fill(0.0),
                         }
                     }
-                    centre_columns(columns, centres, first, tile);
-                }
-            }
-        }
+                    centre_columns(columns, centres, first, tile); } Upcoming::default() } };
         tile[rows.len() * width..].fill(0.0);
         if !self.fills.is_empty() {
             dispatch!(_ => for row in tile.chunks_exact_mut(width) {
@@ -80,15 +78,20 @@ impl Numbers<'_> {
                 }
             });
         }
-        tile
-    }
+        (tile, upcoming) }
 
-    fn copy_rows<F: Float>(&self, values: &[F], stride: usize, rows: &Rows, centres: &[f64], tile: &mut [f64]) {
-        let (source, ahead) = ((values, self.terms.len()), rows.len() * stride);
+ fn copy_rows<F: Float>(&self, (values, stride): (&[F], usize), rows: &Rows, centres: &[f64], tile: &mut [f64], loops: usize) -> Upcoming {
+ // Scattered rows are not worth fetching everything between them.
+ let (first, next) = (rows.get(0), rows.get(rows.len() - 1) + 1);
+ let span = Some((next - first) * stride).filter(|&span| span <= 2 * tile.len()).unwrap_or(0);
+ let mut upcoming = Upcoming::new(values.as_ptr().wrapping_add(next * stride), span);
+ let (source, own) = ((values, self.terms.len()), upcoming.take(loops + 1));
         dispatch!(simd => match rows {
-            Rows::Range(range) => centre_rows(simd, source, range.clone().map(|row| row * stride), ahead, centres, tile),
-            Rows::List(list) => centre_rows(simd, source, list.iter().map(|&row| row as usize * stride), ahead, centres, tile),
-        });
+            Rows::Range(range) => centre_rows(simd, source, range.clone().map(|row| row * stride), own, centres, tile),
+            Rows::List(list) => {
+                centre_rows(simd, source, list.iter().map(|&row| row as usize * stride), own, centres, tile);
+            }
+        }); upcoming
     }
 }
 

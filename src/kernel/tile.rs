@@ -13,8 +13,39 @@ pub const LANES: usize = 4;
 
 type Four = [f64; LANES];
 
-#[inline(always)]
-fn load<S: Simd>(simd: S, values: &Four) -> f64x4<S> {
+/// Memory that the next tile will be read from. Each loop over this tile fetches a share of it
+/// as it goes, so that memory is never idle.
+#[derive(Clone, Copy, Default)]
+pub struct Upcoming {
+    address: usize,
+    bytes: usize,
+}
+
+impl Upcoming {
+    pub fn new<T>(first: *const T, count: usize) -> Self {
+        Self { address: first.addr(), bytes: count * size_of::<T>() }
+    }
+
+    /// Takes the first of `shares` equal shares.
+    pub fn take(&mut self, shares: usize) -> Self {
+        let taken = Self { bytes: self.bytes / shares, ..*self };
+        *self = Self { address: self.address + taken.bytes, bytes: self.bytes - taken.bytes };
+        taken
+    }
+
+    /// What to call at each of `steps` steps.
+    #[inline(always)]
+    fn in_steps(mut self, steps: usize) -> impl FnMut() {
+        let step = self.bytes.div_ceil(steps.max(1));
+        #[inline(always)]
+        move || {
+            prefetch_far(std::ptr::without_provenance::<u8>(self.address));
+            self.address += step;
+        }
+    }
+}
+
+#[inline(always)] fn load<S: Simd>(simd: S, values: &Four) -> f64x4<S> {
     f64x4::load_array_ref(simd, values)
 }
 
@@ -42,27 +73,27 @@ fn transposed<S: Simd>([a, b, c, d]: [f64x4<S>; LANES]) -> [f64x4<S>; LANES] {
 }
 
 /// Fills each row of `tile` from the `count` values at one of `starts`, then zeros, less `centres`.
-/// The tile is wider than `count`. `ahead` is how far on the values of the next tile lie.
+/// The tile is wider than `count`. 
 #[inline(always)]
 pub fn centre_rows<S: Simd, F: Float>(
     simd: S,
     (values, count): (&[F], usize),
     starts: impl Iterator<Item = usize>,
-    ahead: usize,
+    upcoming: Upcoming,
     centres: &[f64],
     tile: &mut [f64],
 ) {
     let (last_centres, centres) = fours(centres).split_last().expect("wider than count");
     let (whole, zero) = (centres.len() * LANES, f64x4::splat(simd, 0.0));
-    let within = load(simd, &[0.0, 1.0, 2.0, 3.0]).simd_lt((count - whole) as f64);
+    let mut fetch = upcoming.in_steps(tile.len() / LANES); let within = load(simd, &[0.0, 1.0, 2.0, 3.0]).simd_lt((count - whole) as f64);
     for (start, row) in starts.zip(tile.as_chunks_mut::<LANES>().0.chunks_exact_mut(centres.len() + 1)) {
         let (last, row) = row.split_last_mut().expect("wider than count");
         let (first, rest) = values[start..].split_at(whole);
         for ((out, values), centres) in row.iter_mut().zip(first.as_chunks().0).zip(centres) {
-            prefetch_far(values.as_ptr().wrapping_add(ahead));
+            fetch();
             (widen(simd, values) - load(simd, centres)).store_array(out);
         }
-        prefetch_far(rest.as_ptr().wrapping_add(ahead));
+        fetch();
         let tail = match rest.first_chunk() {
             Some(values) => widen(simd, values),
             None => f64x4::from_fn(simd, |lane| rest.get(lane).map_or(0.0, |&value| value.into())),
@@ -88,13 +119,15 @@ pub fn centre_columns(columns: &[f64], centres: &[f64], first: usize, tile: &mut
 }
 
 /// Each row's product with `coefficients`.
-pub fn score_rows(tile: &[f64], coefficients: &[f64], scores: &mut [f64]) {
+pub fn score_rows(tile: &[f64], coefficients: &[f64], scores: &mut [f64], upcoming: Upcoming) {
     let coefficients = fours(coefficients);
     let width = coefficients.len();
     dispatch!(simd => {
+        let mut fetch = upcoming.in_steps(tile.len() / LANES / LANES);
         for (rows, scores) in fours(tile).chunks_exact(LANES * width).zip(scores.as_chunks_mut().0) {
             let (rows, mut sums) = (quarters(rows, width), [f64x4::splat(simd, 0.0); LANES]);
             for at in 0..width {
+                fetch();
                 let coefficients = load(simd, &coefficients[at]);
                 for row in 0..LANES {
                     sums[row] += load(simd, &rows[row][at]) * coefficients;
@@ -112,14 +145,13 @@ fn add_mapped<S: Simd>(
     tile: &[f64],
     factors: &[f64],
     sums: &mut [f64],
-    map: impl Fn(f64x4<S>) -> f64x4<S>,
-) {
+    upcoming: Upcoming, map: impl Fn(f64x4<S>) -> f64x4<S>, ) { let mut fetch = upcoming.in_steps(tile.len() / LANES / LANES);
     let sums = sums.as_chunks_mut::<LANES>().0;
     let width = sums.len();
     for (rows, &[p, q, r, s]) in fours(tile).chunks_exact(LANES * width).zip(fours(factors)) {
         let [a, b, c, d] = quarters(rows, width);
         for at in 0..width {
-            let first = map(load(simd, &a[at])) * p + map(load(simd, &b[at])) * q;
+            fetch(); let first = map(load(simd, &a[at])) * p + map(load(simd, &b[at])) * q;
             let second = map(load(simd, &c[at])) * r + map(load(simd, &d[at])) * s;
             (load(simd, &sums[at]) + (first + second)).store_array(&mut sums[at]);
         }
@@ -127,13 +159,13 @@ fn add_mapped<S: Simd>(
 }
 
 /// Adds each row, times its factor, to `sums`.
-pub fn add_rows(tile: &[f64], factors: &[f64], sums: &mut [f64]) {
-    dispatch!(simd => add_mapped(simd, tile, factors, sums, #[inline(always)] |values| values));
+pub fn add_rows(tile: &[f64], factors: &[f64], sums: &mut [f64], upcoming: Upcoming) {
+    dispatch!(simd => add_mapped(simd, tile, factors, sums, upcoming, #[inline(always)] |values| values));
 }
 
 /// Adds each row's squares, times its factor, to `sums`.
 pub fn add_squares(tile: &[f64], factors: &[f64], sums: &mut [f64]) {
-    dispatch!(simd => add_mapped(simd, tile, factors, sums, #[inline(always)] |values| values * values));
+    dispatch!(simd => add_mapped(simd, tile, factors, sums, Upcoming::default(), #[inline(always)] |values| values * values));
 }
 
 /// Writes each row, times its factor, to `scaled`.
@@ -190,7 +222,7 @@ mod tests {
             on_each_instruction_set(|| {
                 let (mut tile, mut other) = (vec![9.0; rows * width], vec![9.0; rows * width]);
                 let starts = (0..rows).map(|row| row * count);
-                dispatch!(simd => centre_rows(simd, (&values, count), starts, 0, &centres, &mut tile));
+                dispatch!(simd => centre_rows(simd, (&values, count), starts, Upcoming::default(), &centres, &mut tile));
                 assert!((0..tile.len()).all(|at| tile[at] == cell(at / width, at % width)));
                 for first in (0..width).step_by(LANES) {
                     let columns: Vec<_> = (0..LANES * rows).map(|at| raw(at % rows, first + at / rows)).collect();
@@ -201,10 +233,10 @@ mod tests {
                 assert!((0..tile.len()).all(|at| other[at] == tile[at] * factors[at / width]));
 
                 let (mut scores, mut sums, mut squares) = (vec![9.0; rows], vec![0.0; width], vec![0.0; width]);
-                score_rows(&tile, &centres, &mut scores);
+                score_rows(&tile, &centres, &mut scores, Upcoming::default());
                 let score = |row| (0..width).map(|column| cell(row, column) * centres[column]).sum::<f64>();
                 assert!((0..rows).all(|row| scores[row] == score(row)));
-                add_rows(&tile, &factors, &mut sums);
+                add_rows(&tile, &factors, &mut sums, Upcoming::default());
                 add_squares(&tile, &factors, &mut squares);
                 assert_eq!((sums, squares), (down(1), down(2)));
             });

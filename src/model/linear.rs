@@ -107,13 +107,13 @@ impl Coefficients<'_> {
 
         let task = |(rows, out): (Rows, &mut [f64]), _| {
             exec.check()?;
-            let (mut buffer, mut column, mut scores) = (TileBuffer::default(), Vec::new(), Vec::new());
+            let (mut buffer, mut column, mut scores) = (TileBuffer::for_loops(functions), Vec::new(), Vec::new());
             for (rows, out) in rows.chunks(tile_rows).zip(out.chunks_mut(tile_rows * width)) {
-                let tile = numbers.tile(&rows, &centres, &mut buffer);
+                let (tile, mut upcoming) = numbers.tile(&rows, &centres, &mut buffer);
                 column.resize(rows.len().next_multiple_of(LANES), 0.0);
                 scores.resize(rows.len() * functions, 0.0);
                 for (function, dense) in dense.chunks_exact(centres.len()).enumerate() {
-                    score_rows(tile, dense, &mut column);
+                    score_rows(tile, dense, &mut column, upcoming.take(functions - function));
                     let (slopes, intercept) = (self.slopes_of(function), self.intercepts[function]);
                     if encoded.has_entries() {
                         for (row, score) in rows.iter().zip(&mut column) {

@@ -29,7 +29,7 @@ pub trait Stepper {
     fn direction(&mut self, objective: &Objective, point: &Point, enough: f64) -> Result<Option<Vec<f64>>>;
 
     /// Learns from a step, which went `length` along the direction.
-    fn moved(&mut self, _objective: &Objective, _from: &Point, _to: &Point, _length: f64) {}
+    fn moved(&mut self, _from: &Point, _to: &Point, _length: f64) {}
 
     /// After a direction that led nowhere: whether another try could do better.
     fn sharpen(&mut self) -> bool {
@@ -84,7 +84,7 @@ impl Descent<'_> {
                 return Ok(false);
             }
             match self.step(&direction)? {
-                Some((from, length)) => stepper.moved(self.objective, &from, &self.point, length),
+                Some((from, length)) => stepper.moved(&from, &self.point, length),
                 None if stepper.sharpen() => continue,
                 None => return Ok(fall.abs().max(0.25 * self.least_fall()) <= wanted.max(NEGLIGIBLE * self.scale())),
             }

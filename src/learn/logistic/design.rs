@@ -6,12 +6,14 @@
 //! Invariant: how rows are divided and summed depends on the table's shape alone, never on its
 //! layout in memory or on the number of threads.
 
+use std::cell::Cell;
+
 use super::entries::{Compressed, Entries};
-use crate::data::{Encoded, LARGEST_NUMBER, Numbers, Rows, TileBuffer};
-use crate::kernel::tile::{LANES, add_rows, add_squares, score_rows, sparse_add, sparse_dot};
-use crate::linalg::{add_scaled, dot};
+use crate::data::{Encoded,  Numbers, Rows, TileBuffer};
+use crate::kernel::tile::{LANES, Upcoming, add_rows, add_squares, score_rows, sparse_add, sparse_dot};
+use crate::linalg::{add_scaled, dot, written_zeros};
 use crate::model::Coefficients;
-use crate::{Error, Exec, Result};
+use crate::{Exec, Result};
 
 /// Roughly the cycles that are worth handing to another thread.
 const LEAST_PART_WORK: f64 = 100_000.0;
@@ -24,8 +26,8 @@ pub struct Design<'a> {
     numbers: Numbers<'a>,
     /// The intercept's column is 0 less a centre of -1.
     centres: Vec<f64>,
-    entries: Entries,
-    terms: usize,
+    /// How widely the middle rows of each centred column differ.
+ spreads: Vec<f64>, entries: Entries, terms: usize,
     pub intercept: Option<usize>,
     /// Each column's weighted sum of squares. It is 0 for a column that is of no use.
     pub squares: Vec<f64>,
@@ -45,74 +47,57 @@ pub struct Tile<'t> {
     pub places: Rows<'t>,
     pub dense: &'t [f64],
     design: &'t Design<'t>,
-}
+ /// What is left to fetch of the next tile, and how many loops will share that.
+ upcoming: Cell<(Upcoming, usize)> }
 
 /// One pass over some rows.
 pub struct Pass<'p> {
     pub places: Rows<'p>,
     pub tile_rows: usize,
+ /// How many products it takes with each row.
+ pub products: usize,
     /// Roughly the cycles that it takes, and the values that each part sums.
     pub work: f64,
     pub summed: usize,
 }
 
 impl<'a> Design<'a> {
-    /// `weights` has one for each of `rows`. For `merge`, see [`Entries::split`].
-    pub fn new(
-        encoded: &Encoded<'a>,
-        (rows, weights): (Rows<'a>, Option<&[f64]>),
-        intercept: Intercept,
-        merge: bool,
-        exec: &Exec,
-    ) -> Result<Self> {
+    /// Its centres are rough until [`Self::settle`]. For `merge`, see [`Entries::split`].
+    pub fn new(encoded: &Encoded<'a>, rows: Rows<'a>, intercept: Intercept, merge: bool, exec: &Exec) -> Result<Self> {
         let (numbers, entries) = Entries::split(encoded, &rows, merge, exec)?;
-        let design = Self::measured(rows, weights, (numbers, entries), intercept, exec)?;
-        let limit = LARGEST_NUMBER * LARGEST_NUMBER;
-        if !design.squares.iter().all(|&squares| squares < 1e-3 * limit) {
-            encoded.bad_number(&design.rows).map_or(Ok(()), Err::<_, Error>)?;
-        }
-        Ok(Self { terms: encoded.terms.count(), ..design })
+        Ok(Self { terms: encoded.terms.count(), ..Self::of(rows, numbers, entries, intercept) })
     }
 
     /// Nothing but an intercept.
-    pub fn null(rows: usize, weights: Option<&[f64]>, exec: &Exec) -> Result<Self> {
+    pub fn null(rows: usize) -> Self {
         let numbers = Numbers::owned(Vec::new(), Vec::new());
         let entries = Entries::none(&numbers);
-        Self::measured(Rows::Range(0..rows), weights, (numbers, entries), Intercept::Free, exec)
+        Self::of(Rows::Range(0..rows), numbers, entries, Intercept::Free)
     }
 
-    fn measured(
-        rows: Rows<'a>,
-        weights: Option<&[f64]>,
-        (numbers, entries): (Numbers<'a>, Entries),
-        intercept: Intercept,
-        exec: &Exec,
-    ) -> Result<Self> {
-        let (count, width, columns) = (numbers.terms.len(), numbers.tile_width(), entries.columns);
-        let middles = if intercept == Intercept::Free { middles(&numbers, &rows) } else { Vec::new() };
-        let mut centres: Vec<f64> = middles.iter().map(|&(median, _)| median).collect();
-        centres.resize(width, 0.0);
-        let intercept = (intercept != Intercept::None).then_some(count);
-        centres[count] = intercept.map_or(0.0, |_| -1.0);
-        let mut design = Self { rows, numbers, centres, entries, terms: 0, intercept, squares: Vec::new() };
+    fn of(rows: Rows<'a>, numbers: Numbers<'a>, entries: Entries, intercept: Intercept) -> Self {
+        let (mut centres, spreads): (Vec<_>, _) = if intercept == Intercept::Free { middles(&numbers, &rows) } else { Default::default() };
+        let intercept = (intercept != Intercept::None).then_some(numbers.terms.len());
+        centres.resize(numbers.tile_width(), 0.0);
+        centres[numbers.terms.len()] = intercept.map_or(0.0, |_| -1.0);
+        Self { rows, numbers, centres, spreads, entries, terms: 0, intercept, squares: Vec::new() }
+    }
 
-        let pass = design.pass(2, width + columns);
-        let mut squares = design.sum(&pass, exec, |tile, sums, factors: &mut Vec<f64>| {
-            tile.gather(weights, factors);
-            let (squares, sums) = sums.split_at_mut(columns);
-            tile.add_squares(factors, squares);
-            add_rows(tile.dense, factors, sums);
-        })?;
-        let sums = squares.split_off(columns);
-        for (column, (_, spread)) in middles.into_iter().enumerate() {
+    /// Takes the columns' weighted sums of squares and the dense ones' sums, and moves the centres
+    /// to the means. Returns how far each moved.
+    pub fn settle(&mut self, mut squares: Vec<f64>, sums: &[f64]) -> Vec<f64> {
+        let mut shifts = vec![0.0; self.centres.len()];
+        for (column, &spread) in self.spreads.iter().enumerate() {
             // A mean that outliers have dragged away would leave all other rows alike.
-            let shift = sums[column] / sums[count];
+            let shift = sums[column] / sums[self.spreads.len()];
             if spread == 0.0 || shift.abs() < 100.0 * spread {
-                design.centres[column] += shift;
+                let centre = self.centres[column] + shift;
+                (shifts[column], self.centres[column]) = (centre - self.centres[column], centre);
                 squares[column] = (squares[column] - shift * sums[column]).abs();
             }
         }
-        Ok(Self { squares, ..design })
+        self.squares = squares;
+        shifts
     }
 
     pub fn rows(&self) -> usize {
@@ -147,10 +132,8 @@ impl<'a> Design<'a> {
         Coefficients { slopes: slopes.into(), intercepts: intercepts.into() }
     }
 
-    /// Those of just these functions.
-    pub fn to_parameters(&self, coefficients: &Coefficients, functions: &[usize]) -> Vec<f64> {
-        let mut parameters = vec![0.0; functions.len() * self.columns()];
-        for (values, &function) in parameters.chunks_exact_mut(self.columns()).zip(functions) {
+    pub fn to_parameters(&self, coefficients: &Coefficients) -> Vec<f64> {
+        let mut parameters = vec![0.0; coefficients.functions() * self.columns()]; for (function, values) in parameters.chunks_exact_mut(self.columns()).enumerate() {
             let slopes = coefficients.slopes_of(function);
             self.links().for_each(|(term, column, share)| values[column] += share * slopes[term]);
             if let Some(intercept) = self.intercept {
@@ -162,9 +145,8 @@ impl<'a> Design<'a> {
 
     /// A pass over all rows that takes `products` products with each.
     pub fn pass(&self, products: usize, summed: usize) -> Pass<'static> {
-        let (rows, width, products) = (self.rows() as f64, self.dense_columns() as f64, products as f64);
-        let work = rows * (10.0 + width + products * (5.0 + 0.3 * width)) + 2.0 * products * self.sparse().entries() as f64;
-        Pass { places: Rows::Range(0..self.rows()), tile_rows: self.numbers.tile_rows(), work, summed }
+        let (rows, width, entries) = (self.rows() as f64, self.dense_columns() as f64, self.sparse().entries() as f64); let work = rows * (10.0 + 0.5 * width) + products as f64 * (rows * (5.0 + 0.2 * width) + 2.0 * entries);
+        Pass { places: Rows::Range(0..self.rows()), tile_rows: self.numbers.tile_rows(), products, work, summed }
     }
 
     /// Visits every tile, in parts that each have a state of their own.
@@ -175,12 +157,14 @@ impl<'a> Design<'a> {
         start: impl Fn() -> T + Sync,
         visit: impl Fn(&Tile, &mut T) + Sync,
     ) -> Result<Vec<T>> {
-        let affordable = (pass.work / LEAST_PART_WORK.max(12.0 * pass.summed as f64)) as usize;
+        // Each part's sums cost time and memory, which a second part repays sooner than further ones.
+        let affordable = |cost: f64| (pass.work / LEAST_PART_WORK.max(cost * pass.summed as f64)) as usize;
+        let affordable = affordable(12.0).min(2).max(affordable(100.0));
         let parts = affordable.clamp(1, (MOST_SUMMED / pass.summed.max(1)).clamp(2, MOST_PARTS));
         let part_rows = pass.places.len().div_ceil(1 << parts.ilog2()).next_multiple_of(LANES);
         let check_every = (1e6 * pass.places.len() as f64 / (pass.work * pass.tile_rows as f64)) as usize + 1;
         exec.try_map(pass.places.chunks(part_rows), |places, _| {
-            let (mut state, mut buffer, mut listed) = (start(), TileBuffer::default(), Vec::new());
+            let (mut state, mut buffer, mut listed) = (start(), TileBuffer::for_loops(pass.products), Vec::new());
             for (index, places) in places.chunks(pass.tile_rows).enumerate() {
                 if (index + 1) % check_every == 0 {
                     exec.check()?;
@@ -193,8 +177,7 @@ impl<'a> Design<'a> {
                         Rows::List(&listed)
                     }
                 };
-                let dense = self.numbers.tile(&rows, &self.centres, &mut buffer);
-                visit(&Tile { places, dense, design: self }, &mut state);
+                let (dense, upcoming) = self.numbers.tile(&rows, &self.centres, &mut buffer); visit(&Tile { places, dense, design: self, upcoming: Cell::new((upcoming, pass.products)) }, &mut state);
             }
             Ok(state)
         })
@@ -207,7 +190,7 @@ impl<'a> Design<'a> {
         exec: &Exec,
         visit: impl Fn(&Tile, &mut [f64], &mut W) + Sync,
     ) -> Result<Vec<f64>> {
-        let start = || (vec![0.0; pass.summed], W::default());
+        let start = || (written_zeros(pass.summed), W::default());
         let parts = self.fold(pass, exec, start, |tile, (sums, work)| visit(tile, sums, work))?;
         Ok(total(parts.into_iter().map(|(sums, _)| sums)))
     }
@@ -222,11 +205,11 @@ pub fn total(parts: impl Iterator<Item = Vec<f64>>) -> Vec<f64> {
 }
 
 /// Each column's median over a few rows, and their spread but for the extremes.
-fn middles(numbers: &Numbers, rows: &Rows) -> Vec<(f64, f64)> {
+fn middles(numbers: &Numbers, rows: &Rows) -> (Vec<f64>, Vec<f64>) {
     const TAKEN: usize = 9;
     let taken: [u32; TAKEN] = std::array::from_fn(|at| rows.get((2 * at + 1) * rows.len() / (2 * TAKEN)) as u32);
     let (width, mut buffer) = (numbers.tile_width(), TileBuffer::default());
-    let tile = numbers.tile(&Rows::List(&taken), &vec![0.0; width], &mut buffer);
+    let (tile, _) = numbers.tile(&Rows::List(&taken), &vec![0.0; width], &mut buffer);
     let middle = |column| {
         let mut values: [f64; TAKEN] = std::array::from_fn(|row| tile[row * width + column]);
         values.sort_unstable_by(f64::total_cmp);
@@ -240,7 +223,14 @@ impl Tile<'_> {
         self.places.len().next_multiple_of(LANES)
     }
 
-    /// Its rows' weights, which are 1 without any, and then zeros.
+    fn share_to_fetch(&self) -> Upcoming {
+ let (mut upcoming, loops) = self.upcoming.get();
+ let share = upcoming.take(loops.max(1));
+ self.upcoming.set((upcoming, loops.saturating_sub(1)));
+ share
+}
+
+/// Its rows' weights, which are 1 without any, and then zeros.
     pub fn gather(&self, weights: Option<&[f64]>, out: &mut Vec<f64>) {
         out.clear();
         match (weights, &self.places) {
@@ -266,7 +256,7 @@ impl Tile<'_> {
         let functions = parameters.chunks_exact(self.design.columns());
         scores.resize(functions.len() * self.padded(), 0.0);
         for (function, scores) in functions.zip(scores.chunks_exact_mut(self.padded())) {
-            score_rows(self.dense, &function[..self.design.dense_columns()], scores);
+            score_rows(self.dense, &function[..self.design.dense_columns()], scores, self.share_to_fetch());
             self.each_sparse(|row, columns, values| scores[row] += sparse_dot(columns, values, function));
         }
     }
@@ -274,7 +264,7 @@ impl Tile<'_> {
     /// Adds the rows, times each run of `factors`, to a function's worth of `sums`.
     pub fn add_rows(&self, factors: &[f64], sums: &mut [f64]) {
         for (factors, sums) in factors.chunks_exact(self.padded()).zip(sums.chunks_exact_mut(self.design.columns())) {
-            add_rows(self.dense, factors, &mut sums[..self.design.dense_columns()]);
+            add_rows(self.dense, factors, &mut sums[..self.design.dense_columns()], self.share_to_fetch());
             self.each_sparse(|row, columns, values| sparse_add(columns, values, factors[row], sums));
         }
     }

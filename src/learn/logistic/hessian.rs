@@ -49,8 +49,8 @@ impl Likelihood<'_> {
         let sample = (rows < all).then(|| spread_sample(all, rows));
         let places = sample.as_deref().map_or(Rows::Range(0..all), Rows::List);
         let share = all as f64 / places.len() as f64;
-        let pass = Pass { places, tile_rows: TILE_ROWS, work: self.gram_work(rows, count, size), summed: count * size * size };
-        let start = || (vec![Symmetric::zeros(size); count], Work::default(), Vec::new(), Vec::new());
+        let pass = Pass { places, tile_rows: TILE_ROWS, products: 0, work: self.gram_work(rows, count, size), summed: count * size * size };
+        let start = || ((0..count).map(|_| Symmetric::zeros(size)).collect::<Vec<_>>(), Work::default(), Vec::new(), Vec::new());
         let mut parts = self.design.fold(&pass, self.exec, start, |tile, (grams, work, factors, scaled)| {
             factors.clear();
             weigh(tile, work, factors);

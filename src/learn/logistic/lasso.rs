@@ -173,7 +173,7 @@ impl Lasso {
 impl Stepper for Lasso {
     fn direction(&mut self, objective: &Objective, point: &Point, enough: f64) -> Result<Option<Vec<f64>>> {
         let kept = (!self.schedule.is_forced).then(|| self.solve(objective, point, enough)).transpose()?;
-        let (direction, fall) = match kept.filter(|kept| !self.schedule.is_due(objective, kept.1, enough)) {
+        let (direction, fall) = match kept.filter(|kept| !self.schedule.is_due(objective, point, kept.1, enough)) {
             Some(kept) => kept,
             None => {
                 self.hessian = self.schedule.hessian(objective, point)?;
@@ -184,10 +184,10 @@ impl Stepper for Lasso {
         Ok(Some(direction))
     }
 
-    fn moved(&mut self, objective: &Objective, from: &Point, to: &Point, length: f64) {
+    fn moved(&mut self, from: &Point, to: &Point, length: f64) {
         self.schedule.moved(length);
-        let (step, mut change) = (difference(&to.parameters, &from.parameters), difference(&to.gradient, &from.gradient));
-        change.iter_mut().zip(step.iter().zip(&objective.l2)).for_each(|(change, (step, l2))| *change -= l2 * step);
+        let (step, change) = (difference(&to.parameters, &from.parameters), difference(&to.loss_gradient, &from.loss_gradient));
+        
         let expected = self.hessian.times(&step);
         let (found, assumed) = (dot(&step, &change), dot(&step, &expected));
         if found > 0.05 * assumed && found < 20.0 * assumed {

@@ -5,8 +5,9 @@
 
 use super::design::{Design, Pass, Tile, total};
 use crate::data::Rows;
-use crate::kernel::logit::{probabilities, residuals};
-use crate::kernel::tile::LANES;
+use crate::kernel::logit::{add_by_lane, probabilities, residuals};
+use crate::kernel::tile::{LANES, Upcoming, add_rows};
+use crate::linalg::{add_scaled, dot};
 use crate::{Exec, Result};
 
 /// The answers, one for each of a design's rows.
@@ -56,6 +57,35 @@ pub struct Curvature {
     pub diagonal: Vec<f64>,
 }
 
+/// The loss at some parameters, and its gradient.
+#[derive(Clone)]
+pub struct Evaluated {
+    pub parameters: Vec<f64>,
+    pub loss: f64,
+    pub gradient: Vec<f64>,
+ /// For each function, the sum of its rows' curvatures.
+ pub curvatures: Vec<f64> }
+
+/// The first pass over a design, which also measures its columns and settles their centres.
+pub fn first_pass(design: &mut Design, outcomes: Outcomes, parameters: Vec<f64>, exec: &Exec) -> Result<Evaluated> {
+    let (columns, width) = (design.columns(), design.dense_columns());
+    let (mut first, mut squares) = Likelihood { design, outcomes, exec }.evaluate_and(parameters, columns + width, |tile, weights, sums| {
+        let (squares, sums) = sums.split_at_mut(columns);
+        tile.add_squares(weights, squares);
+        add_rows(tile.dense, weights, sums, Upcoming::default());
+    })?;
+    let sums = squares.split_off(columns);
+    let shifts = design.settle(squares, &sums);
+    if let Some(intercept) = design.intercept {
+        for (parameters, gradient) in first.parameters.chunks_exact_mut(columns).zip(first.gradient.chunks_exact_mut(columns)) {
+            parameters[intercept] += dot(&shifts, parameters);
+            let slope = gradient[intercept];
+            add_scaled(gradient, -slope, &shifts);
+        }
+    }
+    Ok(first)
+}
+
 impl Likelihood<'_> {
     /// The number of parameters.
     pub fn size(&self) -> usize {
@@ -91,20 +121,24 @@ impl Likelihood<'_> {
         probabilities(&mut work.scores, tile.padded(), &mut work.spare);
     }
 
-    /// The loss and its gradient.
-    pub fn evaluate(&self, parameters: &[f64]) -> Result<(f64, Vec<f64>)> {
-        let pass = Pass { summed: self.size() + LANES, ..self.pass() };
+    pub fn evaluate(&self, parameters: Vec<f64>) -> Result<Evaluated> {
+        self.evaluate_and(parameters, 0, |_, _, _| {}).map(|(evaluated, _)| evaluated)
+    }
+
+    /// In the same pass, `also` adds to `more` further sums, given a tile and its weights.
+    fn evaluate_and(&self, parameters: Vec<f64>, more: usize, also: impl Fn(&Tile, &[f64], &mut [f64]) + Sync) -> Result<(Evaluated, Vec<f64>)> {
+        let (size, totals) = (self.size(), LANES * (1 + self.outcomes.functions())); let pass = Pass { summed: size + totals + more, ..self.pass() };
         let mut gradient = self.design.sum(&pass, self.exec, |tile, sums, work: &mut Work| {
-            let (gradient, loss) = sums.split_last_chunk_mut::<LANES>().expect("room for the loss");
-            self.read(tile, parameters, work);
-            work.losses.resize(tile.padded(), 0.0);
+            let (sums, others) = sums.split_at_mut(size + totals); let (gradient, totals) = sums.split_at_mut(size);
+            self.read(tile, &parameters, work); also(tile, &work.weights, others); work.losses.resize(tile.padded(), 0.0);
             residuals(&mut work.scores, &work.labels, &work.weights, &mut work.losses, &mut work.spare);
-            let add = |sums: [f64; LANES], losses: &[f64; LANES]| std::array::from_fn(|lane| sums[lane] + losses[lane]);
-            *loss = work.losses.as_chunks().0.iter().fold(*loss, add);
+            add_by_lane(&mut totals[..LANES], &work.losses, &work.losses, |loss, _| loss);
+ for (sums, residuals) in totals[LANES..].chunks_exact_mut(LANES).zip(work.scores.chunks_exact(tile.padded())) {
+   add_by_lane(sums, residuals, &work.weights, |residual, weight| residual.abs() * (1.0 - residual.abs() / (weight + f64::MIN_POSITIVE)));
+ }
             tile.add_rows(&work.scores, gradient);
         })?;
-        let loss = gradient.drain(self.size()..).sum();
-        Ok((loss, gradient))
+        let others = gradient.split_off(size + totals); let mut curvatures: Vec<f64> = gradient.split_off(size).chunks(LANES).map(|lanes| lanes.iter().sum()).collect(); let loss = curvatures.remove(0); Ok((Evaluated { parameters, loss, gradient, curvatures }, others))
     }
 
     /// Appends, for each function, what each row adds to its own block of the Hessian. It needs

@@ -26,11 +26,11 @@ use std::sync::Arc;
 pub use collinear::Collinear;
 use design::{Design, Intercept};
 pub use hessian::MOST_COEFFICIENTS;
-use likelihood::Likelihood;
+use likelihood::{Evaluated, Likelihood, first_pass};use objective::Point;
 use sample::Sample;
-use solve::{Solution, Solver};
+use solve::{Solution, Solver, null_model};
 
-use crate::data::{Dataset, Encoded, Reference, Terms};
+use crate::data::{Dataset, Encoded, LARGEST_NUMBER, Reference, Terms};
 use crate::error::ensure;
 use crate::linalg::Cholesky;
 use crate::model::{Coefficients, Linear};
@@ -94,7 +94,7 @@ pub struct LogisticFit {
     /// The classes that had weight.
     pub present: Vec<usize>,
     pub log_likelihood: f64,
-    /// With the intercept and offset alone. A penalised fit without an intercept has NaN.
+    /// With the intercept and offset alone.  A fit in a path has NaN.
     pub null_log_likelihood: f64,
     pub collinear: Vec<Collinear>,
     /// The terms that separate the classes, if an unpenalised fit has no finite optimum.
@@ -125,25 +125,11 @@ impl Logistic {
         ensure!(sample.present.len() > 1, "y has only one class with any weight, but logistic regression needs at least 2 classes.");
 let terms = self.terms(data, &[penalty], exec)?;
         let encoded = Encoded::new(&terms, &data.features);
-        let design = self.design(&encoded, &sample, &[penalty], exec)?;
+        let (design, start, null_loss) = self.begin(&encoded, &sample, &[penalty], start, exec)?;
         let solver = self.solver(data, (&design, &sample), &terms, exec);
-        let (mut parameters, mut null_loss) = solver.null_model()?;
-        if null_loss.is_none() && !penalty.shrinks() {
-            null_loss = Some(solver.likelihood.evaluate(&parameters)?.0);
-        }
-        let functions = sample.outcomes().functions();
-        let fits = |start: &&Coefficients| start.functions() == functions && start.check(&terms).is_ok();
-        if let Some(start) = start.filter(fits) {
-            // Coefficients from other data can be far worse than none.
-            let given = design.to_parameters(start, &(0..functions).collect::<Vec<_>>());
-            let limit = null_loss.unwrap_or(sample.outcomes().weight() * (sample.present.len() as f64).ln());
-            if self.max_iter == 0 || solver.likelihood.evaluate(&given)?.0 <= limit {
-                parameters = given;
-            }
-        }
-        let solution = solver.solve(penalty, parameters)?;
+        let solution = solver.solve(penalty, start)?;
         Ok(LogisticFit {
-            null_log_likelihood: -data.weight_unit * null_loss.unwrap_or(f64::NAN),
+            null_log_likelihood: -data.weight_unit * null_loss,
             covariance_root: covariance_root(&solver, &solution)?,
             ..self.report(&solver, &sample, &terms, &solution)
         })
@@ -167,15 +153,15 @@ let terms = self.terms(data, &[penalty], exec)?;
  let nothing = || Coefficients { slopes: vec![0.0; terms.count()].into(), intercepts: vec![0.0].into() };
  return Ok(path.iter().map(|_| LogisticFit::of(&terms, &sample, nothing())).collect());
 }
-let design = self.design(&encoded, &sample, path, exec)?;
+let (design, mut start, _) = self.begin(&encoded, &sample, path, None, exec)?;
             let solver = Solver { reports: false, ..self.solver(data, (&design, &sample), &terms, exec) };
-            let mut parameters = solver.null_model()?.0;
+            
             let fit = |&penalty| {
-                let solution = solver.solve(penalty, parameters.clone())?;
+                let solution = solver.solve(penalty, start.clone())?;
                 exec.advance(None);
                 let fit = self.report(&solver, &sample, &terms, &solution);
                 if fit.separating.is_none() {
-                    parameters = solution.point.parameters;
+                    let Point { parameters, loss, loss_gradient: gradient, curvatures, .. } = solution.point; start = Evaluated { parameters, loss, gradient, curvatures };
                 }
                 Ok(fit)
             };
@@ -213,14 +199,34 @@ let design = self.design(&encoded, &sample, path, exec)?;
         Terms::learn(data, reference, self.fill_missing, exec).map(Arc::new)
     }
 
-    fn design<'a>(&self, encoded: &Encoded<'a>, sample: &'a Sample, penalties: &[Penalty], exec: &Exec) -> Result<Design<'a>> {
+    /// The design, where to start, and the loss with intercepts alone.
+ fn begin<'a>(&self, encoded: &Encoded<'a>, sample: &'a Sample, penalties: &[Penalty], given: Option<&Coefficients>, exec: &Exec) -> Result<(Design<'a>, Evaluated, f64)> {
         let intercept = match (self.fit_intercept, self.intercept_scaling) {
             (false, _) => Intercept::None,
             (true, None) => Intercept::Free,
             (true, Some(_)) => Intercept::Penalised,
         };
         let is_ridge = |penalty: &Penalty| matches!(*penalty, Penalty::ElasticNet { l1: 0.0, l2 } if l2 > 0.0);
-        Design::new(encoded, (sample.rows(), sample.outcomes().weights), intercept, penalties.iter().all(is_ridge), exec)
+        let mut design = Design::new(encoded, sample.rows(), intercept, penalties.iter().all(is_ridge), exec)?;
+        let outcomes = sample.outcomes();
+        let (null, null_loss) = null_model(&design, outcomes, exec)?;
+        let given = given.filter(|given| given.functions() == outcomes.functions() && given.check(encoded.terms).is_ok());
+        let parameters = given.map_or_else(|| null.clone(), |given| design.to_parameters(given));
+        let mut start = first_pass(&mut design, outcomes, parameters, exec)?;
+        if !design.squares.iter().all(|&squares| squares < 1e-3 * LARGEST_NUMBER * LARGEST_NUMBER) && let Some(error) = encoded.bad_number(&sample.rows()) {
+            return Err(error);
+        }
+        let likelihood = Likelihood { design: &design, outcomes, exec };
+        let null_loss = match (null_loss, given) {
+            (Some(loss), _) => loss,
+            (None, None) => start.loss,
+            (None, Some(_)) => likelihood.evaluate(null.clone())?.loss,
+        };
+        // Coefficients from other data can be far worse than none.
+        if given.is_some() && (start.loss > null_loss || start.loss.is_nan()) {
+            start = likelihood.evaluate(null)?;
+        }
+        Ok((design, start, null_loss))
     }
 
     fn solver<'a>(&'a self, data: &Dataset, (design, sample): (&'a Design, &'a Sample), terms: &Terms, exec: &'a Exec) -> Solver<'a> {

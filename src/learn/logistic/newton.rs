@@ -13,58 +13,50 @@ const REMEMBERED_STEPS: usize = 10;
 /// A Hessian that costs fewer evaluations than this is formed from the start.
 const CHEAP: f64 = 2.0;
 
-enum Base {
-    InverseDiagonal(Vec<f64>),
-    Factor(Cholesky),
-}
-
-/// A step, the change that it made to the gradient, and their product.
+/// A step, the change that it would make to the gradient, and their product.
 struct Secant(Vec<f64>, Vec<f64>, f64);
 
 pub struct Newton {
-    base: Base,
+    /// Of the last Hessian, with the rows' total curvature at that time.
+    factor: Option<(Cholesky, f64)>,
     secants: VecDeque<Secant>,
     schedule: Schedule,
 }
 
 impl Newton {
     pub fn new(objective: &Objective) -> Result<Self> {
-        let (mut schedule, mut inverse) = (Schedule::new(objective), Vec::new());
-        if objective.firth.is_none() && schedule.cost(&objective.likelihood) > CHEAP && is_uncorrelated(objective)? {
-            let (outcomes, design) = (objective.likelihood.outcomes, objective.likelihood.design);
-            let shares = outcomes.totals.iter().map(|total| total / outcomes.weight());
-            let diagonal = shares.flat_map(|share| design.squares.iter().map(move |squares| share * (1.0 - share) * squares));
-            let penalised = diagonal.zip(&objective.l2).zip(&objective.fixed);
-            inverse = penalised.map(|((own, l2), &fixed)| if fixed { 0.0 } else { 1.0 / (own + l2) }).collect();
-            schedule.is_forced = false;
-        }
-        Ok(Self { base: Base::InverseDiagonal(inverse), secants: VecDeque::new(), schedule })
+        let mut schedule = Schedule::new(objective);
+        let is_costly = objective.firth.is_none() && schedule.least_cost(objective) > CHEAP;
+        schedule.is_forced = !(is_costly && is_uncorrelated(objective)?);
+        Ok(Self { factor: None, secants: VecDeque::new(), schedule })
     }
 
-    fn apply_base(&self, objective: &Objective, vector: &mut [f64]) {
-        match &self.base {
-            Base::InverseDiagonal(inverse) => vector.iter_mut().zip(inverse).for_each(|(value, inverse)| *value *= inverse),
-            Base::Factor(factor) => factor.solve(vector),
+    /// Multiplies by the inverse of a Hessian that has the rows' present mean curvature.
+    fn apply_base(&self, objective: &Objective, point: &Point, vector: &mut [f64]) {
+        let (design, weight) = (objective.likelihood.design, objective.likelihood.outcomes.weight());
+        if let Some((factor, then)) = &self.factor {
+            factor.solve(vector);
+            let scale = (then / point.curvatures.iter().sum::<f64>()).max(0.25).min(4.0);
+            vector.iter_mut().for_each(|value| *value *= scale);
+        } else {
+            for (at, value) in vector.iter_mut().enumerate() {
+                let own = point.curvatures[at / design.columns()] / weight * design.squares[at % design.columns()];
+                *value = if objective.fixed[at] { 0.0 } else { *value / (own + objective.l2[at]) };
+            }
         }
         objective.project(vector);
     }
 
     /// The two loops of limited-memory BFGS.
-    fn solve(&self, objective: &Objective, gradient: &[f64]) -> Vec<f64> {
-        let mut vector: Vec<f64> = gradient.iter().map(|slope| -slope).collect();
+    fn solve(&self, objective: &Objective, point: &Point) -> Vec<f64> {
+        let mut vector: Vec<f64> = point.gradient.iter().map(|slope| -slope).collect();
         let mut shares = Vec::new();
         for Secant(step, change, product) in self.secants.iter().rev() {
             let share = dot(step, &vector) / product;
             add_scaled(&mut vector, -share, change);
             shares.push(share);
         }
-        self.apply_base(objective, &mut vector);
-        if let Some(Secant(_, change, product)) = self.secants.back() {
-            let mut solved = change.clone();
-            self.apply_base(objective, &mut solved);
-            let scale = product / dot(change, &solved);
-            vector.iter_mut().for_each(|value| *value *= scale);
-        }
+        self.apply_base(objective, point, &mut vector);
         for (Secant(step, change, product), share) in self.secants.iter().zip(shares.into_iter().rev()) {
             let rest = share - dot(change, &vector) / product;
             add_scaled(&mut vector, rest, step);
@@ -84,27 +76,35 @@ fn is_uncorrelated(objective: &Objective) -> Result<bool> {
 impl Stepper for Newton {
     fn direction(&mut self, objective: &Objective, point: &Point, enough: f64) -> Result<Option<Vec<f64>>> {
         let fall = |direction: &[f64]| -dot(direction, &point.gradient);
-        let kept = (!self.schedule.is_forced).then(|| self.solve(objective, &point.gradient));
-        let direction = match kept.filter(|kept| !self.schedule.is_due(objective, fall(kept), enough)) {
+        let kept = (!self.schedule.is_forced).then(|| self.solve(objective, point));
+        let direction = match kept.filter(|kept| !self.schedule.is_due(objective, point, fall(kept), enough)) {
             Some(direction) => direction,
             None => {
                 // Only the secants know the curvature of Firth's penalty.
                 if objective.firth.is_none() || self.schedule.is_forced {
                     self.secants.clear();
                 }
-                self.base = Base::Factor(objective.factor(self.schedule.hessian(objective, point)?));
-                self.solve(objective, &point.gradient)
+                self.factor = Some((objective.factor(self.schedule.hessian(objective, point)?), point.curvatures.iter().sum()));
+                self.solve(objective, point)
             }
         };
-        self.schedule.predicted(fall(&direction));
+        if std::env::var("TRACE").is_ok() { eprintln!("newton {:e} secants {} factor {}", fall(&direction)/point.value, self.secants.len(), self.factor.is_some()); }
+self.schedule.predicted(fall(&direction));
         Ok(Some(direction))
     }
 
-    fn moved(&mut self, _: &Objective, from: &Point, to: &Point, length: f64) {
+    fn moved(&mut self, from: &Point, to: &Point, length: f64) {
         self.schedule.moved(length);
-        let (step, change) = (difference(&to.parameters, &from.parameters), difference(&to.gradient, &from.gradient));
-        let product = dot(&step, &change);
-        if product > 0.0 {
+        let (step, mut change) = (difference(&to.parameters, &from.parameters), difference(&to.gradient, &from.gradient));
+        let mut product = dot(&step, &change);
+ if product > 1e-8 * to.loss {
+   // The cubic through both values and slopes gives the curvature at the step's end.
+   let bend = 6.0 * (from.value - to.value) + 3.0 * (dot(&from.gradient, &step) + dot(&to.gradient, &step));
+   let scale = (1.0 + bend / product).clamp(0.3, 3.0);
+   change.iter_mut().for_each(|value| *value *= scale);
+   product *= scale;
+ }
+ if product > 0.0 {
             self.secants.drain(..(self.secants.len() + 1).saturating_sub(REMEMBERED_STEPS));
             self.secants.push_back(Secant(step, change, product));
         }

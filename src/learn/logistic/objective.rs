@@ -1,8 +1,9 @@
 //! What is minimised: the negative log-likelihood plus a penalty.
 
-use super::likelihood::{Likelihood, Work};
+use super::design::total;
+use super::likelihood::{Evaluated, Likelihood, Work};
 use crate::Result;
-use crate::linalg::{Cholesky, Symmetric, dot};
+use crate::linalg::{Cholesky, Symmetric, add_scaled, dot};
 
 pub struct Objective<'a> {
     pub likelihood: Likelihood<'a>,
@@ -18,8 +19,8 @@ pub struct Objective<'a> {
 
 pub struct Point {
     pub parameters: Vec<f64>,
-    /// The negative log-likelihood alone.
-    pub loss: f64,
+    /// The negative log-likelihood alone, and its gradient.
+ pub loss: f64, pub loss_gradient: Vec<f64>, pub curvatures: Vec<f64>,
     pub value: f64,
     /// The gradient of all but the L1 penalty.
     pub gradient: Vec<f64>,
@@ -27,13 +28,11 @@ pub struct Point {
 
 impl Objective<'_> {
     pub fn evaluate(&self, parameters: Vec<f64>) -> Result<Point> {
-        let (loss, gradient) = self.likelihood.evaluate(&parameters)?;
-        self.penalised(parameters, loss, gradient)
+        self.penalised(self.likelihood.evaluate(parameters)?)
     }
 
-    /// Adds the penalty to the likelihood's loss and gradient.
-    pub fn penalised(&self, parameters: Vec<f64>, loss: f64, mut gradient: Vec<f64>) -> Result<Point> {
-        let pulls: Vec<f64> = parameters.iter().zip(&self.l2).map(|(parameter, l2)| parameter * l2).collect();
+    pub fn penalised(&self, Evaluated { parameters, loss, mut gradient, curvatures }: Evaluated) -> Result<Point> {
+        let loss_gradient = gradient.clone(); let pulls: Vec<f64> = parameters.iter().zip(&self.l2).map(|(parameter, l2)| parameter * l2).collect();
         let sizes = parameters.iter().zip(&self.l1).map(|(parameter, l1)| parameter.abs() * l1);
         let mut value = loss + 0.5 * dot(&pulls, &parameters) + sizes.sum::<f64>();
         if let Some(weight) = self.firth {
@@ -42,7 +41,7 @@ impl Objective<'_> {
         for ((slope, pull), &fixed) in gradient.iter_mut().zip(pulls).zip(&self.fixed) {
             *slope = if fixed { 0.0 } else { *slope + pull };
         }
-        Ok(Point { parameters, loss, value, gradient })
+        Ok(Point { parameters, loss, loss_gradient, curvatures, value, gradient })
     }
 
     /// Returns `-½ ln det H` and adds its gradient, which moves each row toward ½ by its leverage.
@@ -68,7 +67,7 @@ impl Objective<'_> {
             }
             tile.add_rows(factors, sums);
         })?;
-        crate::linalg::add_scaled(gradient, weight, &shift);
+        add_scaled(gradient, weight, &shift);
         Ok(-0.5 * weight * factor.ln_determinant())
     }
 
@@ -97,8 +96,8 @@ impl Objective<'_> {
     pub fn project(&self, vector: &mut [f64]) {
         let (columns, classes) = (self.likelihood.design.columns(), self.likelihood.outcomes.functions());
         if self.sums_to_zero() {
-            let sums = super::design::total(vector.chunks_exact(columns).map(<[f64]>::to_vec));
-            vector.chunks_exact_mut(columns).for_each(|class| crate::linalg::add_scaled(class, -1.0 / classes as f64, &sums));
+            let sums = total(vector.chunks_exact(columns).map(<[f64]>::to_vec));
+            vector.chunks_exact_mut(columns).for_each(|class| add_scaled(class, -1.0 / classes as f64, &sums));
         }
     }
 

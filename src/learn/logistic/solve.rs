@@ -6,14 +6,14 @@ use super::descent::{Descent, Goal};
 use super::design::Design;
 use super::hessian::MOST_COEFFICIENTS;
 use super::lasso::Lasso;
-use super::likelihood::Likelihood;
+use super::likelihood::{Evaluated, Likelihood, Outcomes, first_pass};
 use super::newton::Newton;
 use super::objective::{Objective, Point};
 use super::schedule::Schedule;
 use super::separation::{self, Ending, SUSPECT_FALL};
 use super::wide_lasso::WideLasso;
 use super::{Logistic, Penalty};
-use crate::Result;
+use crate::{Exec, Result};use crate::linalg::dot;
 use crate::error::ensure;
 
 /// Where a Hessian costs more evaluations than this, a solver that needs none has the first try.
@@ -40,31 +40,6 @@ pub struct Solution {
 }
 
 impl Solver<'_> {
-    /// The best point with intercepts alone, and its loss where that needs no pass over the rows.
-    pub fn null_model(&self) -> Result<(Vec<f64>, Option<f64>)> {
-        let Likelihood { design, outcomes, exec } = self.likelihood;
-        let (mut parameters, weight) = (vec![0.0; self.likelihood.size()], outcomes.weight());
-        let Some(intercept) = design.intercept else { return Ok((parameters, None)) };
-        let logs: Vec<f64> = outcomes.totals.iter().map(|total| (total / weight).ln()).collect();
-        let mut loss = -outcomes.totals.iter().zip(&logs).map(|(total, log)| total * log).sum::<f64>();
-        let mut intercepts = if logs.len() == 2 { vec![logs[1] - logs[0]] } else { logs };
-        if let Some(offset) = outcomes.offset {
-            let null = Design::null(design.rows(), outcomes.weights, exec)?;
-            let likelihood = Likelihood { design: &null, outcomes, exec };
-            let mut start = vec![0.0; likelihood.size()];
-            for (function, intercept) in intercepts.iter().enumerate() {
-                let sum: f64 = offset[function..].iter().step_by(intercepts.len()).sum();
-                start[function * null.columns()] = intercept - sum / design.rows() as f64;
-            }
-            let settings = Logistic { tol: 1e-8, ..Logistic::default() };
-            let solver = Solver { settings: &settings, likelihood, reports: false, ..*self };
-            let best = solver.solve(Penalty::l2(1.0), start)?.point;
-            (intercepts, loss) = (best.parameters.into_iter().step_by(null.columns()).collect(), best.loss);
-        }
-        parameters[intercept..].iter_mut().step_by(design.columns()).zip(intercepts).for_each(|(at, value)| *at = value);
-        Ok((parameters, Some(loss)))
-    }
-
     fn objective(&self, penalty: Penalty, omitted: &[bool]) -> Objective<'_> {
         let (design, functions) = (self.likelihood.design, self.likelihood.outcomes.functions());
         let prices = |price: f64, power: i32| {
@@ -84,7 +59,7 @@ impl Solver<'_> {
         }
     }
 
-    pub fn solve(&self, penalty: Penalty, mut start: Vec<f64>) -> Result<Solution> {
+    pub fn solve(&self, penalty: Penalty, mut start: Evaluated) -> Result<Solution> {
         let (likelihood, design) = (&self.likelihood, self.likelihood.design);
         if penalty == Penalty::Firth {
             let classes = likelihood.outcomes.totals.len();
@@ -100,9 +75,12 @@ impl Solver<'_> {
             false => collinear::find(likelihood, self.terms)?,
         };
         let objective = self.objective(penalty, &omitted);
-        start.iter_mut().zip(&objective.fixed).filter(|(_, fixed)| **fixed).for_each(|(value, _)| *value = 0.0);
-        objective.project(&mut start);
-        let (point, max_iter) = (objective.evaluate(start)?, self.settings.max_iter);
+        let stray = start.parameters.iter_mut().zip(&objective.fixed).filter(|(value, fixed)| **fixed && **value != 0.0);
+        if stray.map(|(value, _)| *value = 0.0).count() > 0 {
+            start = likelihood.evaluate(start.parameters)?;
+        }
+        objective.project(&mut start.parameters);
+        let (point, max_iter) = (objective.penalised(start)?, self.settings.max_iter);
         let mut descent = Descent { objective: &objective, point, iterations: 0, max_iter, reports: self.reports };
 
         let (tol, weight) = (self.settings.tol, likelihood.outcomes.weight());
@@ -127,7 +105,7 @@ impl Solver<'_> {
 fn descend(descent: &mut Descent, goal: Goal) -> Result<bool> {
     let (objective, likelihood) = (descent.objective, &descent.objective.likelihood);
     let is_smooth = objective.l1.is_empty();
-    let cost = if likelihood.has_hessian() { Schedule::new(objective).cost(likelihood) } else { f64::INFINITY };
+    let cost = if likelihood.has_hessian() { Schedule::new(objective).least_cost(objective) } else { f64::INFINITY };
     if cost > COSTLY_HESSIAN {
         let converged = match is_smooth {
             true => descent.run(&mut Conjugate::new(2.0 * cost), goal)?,
@@ -138,4 +116,28 @@ fn descend(descent: &mut Descent, goal: Goal) -> Result<bool> {
         }
     }
     if is_smooth { descent.run(&mut Newton::new(objective)?, goal) } else { descent.run(&mut Lasso::new(objective), goal) }
+}
+
+/// The best parameters with intercepts alone, and their loss where there are any.
+pub fn null_model(design: &Design, outcomes: Outcomes, exec: &Exec) -> Result<(Vec<f64>, Option<f64>)> {
+    let (mut parameters, weight) = (vec![0.0; outcomes.functions() * design.columns()], outcomes.weight());
+    let Some(intercept) = design.intercept else { return Ok((parameters, None)) };
+    let logs: Vec<f64> = outcomes.totals.iter().map(|total| (total / weight).ln()).collect();
+    let mut loss = -dot(outcomes.totals, &logs);
+    let mut intercepts = if logs.len() == 2 { vec![logs[1] - logs[0]] } else { logs };
+    if let Some(offset) = outcomes.offset {
+        let mut null = Design::null(design.rows());
+        let mut start = vec![0.0; intercepts.len() * null.columns()];
+        for (function, intercept) in intercepts.iter().enumerate() {
+            let sum: f64 = offset[function..].iter().step_by(intercepts.len()).sum();
+            start[function * null.columns()] = intercept - sum / design.rows() as f64;
+        }
+        let start = first_pass(&mut null, outcomes, start, exec)?;
+        let (settings, likelihood) = (&Logistic { tol: 1e-8, ..Logistic::default() }, Likelihood { design: &null, outcomes, exec });
+        // The penalty has nothing to act on, and spares the checks of an unpenalised fit.
+        let best = Solver { settings, likelihood, weight_unit: 1.0, terms: 0, reports: false }.solve(Penalty::l2(1.0), start)?.point;
+        (intercepts, loss) = (best.parameters.into_iter().step_by(null.columns()).collect(), best.loss);
+    }
+    parameters[intercept..].iter_mut().step_by(design.columns()).zip(intercepts).for_each(|(at, value)| *at = value);
+    Ok((parameters, Some(loss)))
 }
