@@ -14,7 +14,7 @@ use weald::kernel::partition::{SLACK, Sides, partition};
 use weald::kernel::quantize::{Extent, Quantizer};
 use weald::kernel::scan::{Least, NO_SCORE, scan};
 use weald::kernel::scores::Newton;
-use weald::{AdaBoost, Boosting, Exec, Forest, Growth, Loss, Sampling, Size, Thresholds, Trees, dispatch};
+use weald::{AdaBoost, Boosting, Exec, Forest, Growth, Logistic, Loss, Penalty, Sampling, Size, Thresholds, Trees, dispatch};
 
 const ROWS: usize = 100_000;
 const COLUMNS: usize = 28;
@@ -133,5 +133,24 @@ fn models(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, kernels, models);
+fn logistic(criterion: &mut Criterion) {
+    let (values, exec) = (uniform(ROWS * COLUMNS), Exec::new(1));
+    let table = Table::from_rows(&values, COLUMNS).unwrap();
+    let one_row = Table::from_rows(&values[..COLUMNS], COLUMNS).unwrap();
+    let lasso = Penalty::ElasticNet { l1: 1.0, l2: 0.0 };
+    for (name, classes, penalty) in [("logistic", 2, Penalty::l2(1.0)), ("unpenalised logistic", 2, Penalty::NONE), ("lasso", 2, lasso), ("multinomial", 4, Penalty::l2(1.0))] {
+        let label = |(row, noise): (&[f32], f32)| ((0.2 * row[0] + 0.79 * noise) * classes as f32) as u32;
+        let target = Target::classes(values.chunks(COLUMNS).zip(uniform(ROWS)).map(label).collect(), classes);
+        let data = Dataset::new(&table, target, None, &[], &exec).unwrap();
+        let fit = || Logistic::default().fit(&data, penalty, None, None, &exec).unwrap().model;
+        bench(criterion, "fit", name, ROWS, fit);
+        if penalty == Penalty::l2(1.0) {
+            let model = fit();
+            bench(criterion, "predict", name, ROWS, || model.predict(&table, &exec));
+            bench(criterion, "predict one row", name, 1, || model.predict(&one_row, &exec));
+        }
+    }
+}
+
+criterion_group!(benches, kernels, models, logistic);
 criterion_main!(benches);

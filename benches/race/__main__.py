@@ -17,13 +17,22 @@ from .workloads import WORKLOADS
 Result = dict[str, Any]
 PACKAGES = (
     "scikit-learn scikit-learn-intelex lightgbm xgboost-cpu hessboost catboost stochtree bartz"
+    " glum"
 )
 MEMORY_COUNTS_FROM_MB = 50
+EXTRAS = {"ess": "  ESS {:.1f}", "objective": "  objective {:.14g}"}
+#: Objectives that differ by less than this share are the same to a tolerance of 1e-6.
+SAME_OBJECTIVE = 1e-12
 
 
 def lap(race: str, contender: str, path: Path) -> Result:
     command = [sys.executable, "-m", f"{__package__}.lap", race, contender, str(path)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    try:
+        done = subprocess.run(
+            command, capture_output=True, text=True, check=False, timeout=RACES[race].patience
+        )
+    except subprocess.TimeoutExpired as late:
+        return {"skipped": f"not done in {late.timeout:.0f} s"}
     if done.returncode:
         return {"skipped": (done.stderr.strip() or f"exit {done.returncode}").splitlines()[-1]}
     result: Result = json.loads(done.stdout.splitlines()[-1])
@@ -34,10 +43,10 @@ def describe(result: Result) -> str:
     if "skipped" in result:
         return f"did not run: {result['skipped']}"
     return (
-        f"fit {result['fit']:8.3f} s  predict {result['predict'] * 1e3:8.2f} ms  "
+        f"fit {result['fit']:9.4f} s  predict {result['predict'] * 1e3:8.2f} ms  "
         f"one row {result['one_row'] * 1e6:7.0f} us  {result['memory']:6.0f} MB  "
         f"error {result['error']:.5g}"
-    ) + (f"  ESS {result['ess']:.1f}" if "ess" in result else "")
+    ) + "".join(shown.format(result[key]) for key, shown in EXTRAS.items() if key in result)
 
 
 def ratios(results: dict[str, Result], targets: dict[str, float], test_rows: int) -> list[str]:
@@ -57,10 +66,12 @@ def ratios(results: dict[str, Result], targets: dict[str, float], test_rows: int
             cells.append("-")
         else:
             cells.append(f"{ratio:.1f}x {name}" + ("" if ratio >= target else " (short)"))
-    return [
-        *cells,
-        f"{ours['error'] / reference:.3f}" + ("" if ours["error"] <= bar else " (FAILS)"),
-    ]
+    verdict = f"{ours['error'] / reference:.3f}" + ("" if ours["error"] <= bar else " (FAILS)")
+    if "objective" in ours:
+        fastest = min(accurate.values(), key=lambda result: result["fit"])
+        excess = ours["objective"] / fastest["objective"] - 1
+        verdict += f", objective {excess:+.0e}" + ("" if excess <= SAME_OBJECTIVE else " (FAILS)")
+    return [*cells, verdict]
 
 
 def main() -> None:
@@ -75,7 +86,7 @@ def main() -> None:
         goals = [f"{measure} ({target}x)" for measure, target in race.targets.items()]
         table += ["", " | ".join([model, *goals, "error"]), " | ".join(["---"] * (len(goals) + 2))]
         for name in (name for name in race.workloads if name in (options.workload or WORKLOADS)):
-            workload = WORKLOADS[name]()
+            workload = race.prepare(WORKLOADS[name]())
             print(f"\n{model} on {name} {workload.X.shape}", flush=True)
             results = {}
             with tempfile.TemporaryDirectory() as folder:

@@ -14,15 +14,12 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from . import logistic
 from .bart_peers import PEERS
-from .workloads import Workload
+from .workloads import UnsupportedError, Workload
 
 CORES = joblib.cpu_count()
 BART_SWEEPS = (200, 800)
-
-
-class UnsupportedError(Exception):
-    """The contender cannot take this workload as it is."""
 
 
 def build(module: str, stem: str, workload: Workload, **settings: Any) -> Any:
@@ -120,10 +117,24 @@ class Race:
     frame_peers: tuple[str, ...] = ()
     #: Further measures, from the fitted model, the workload and the fit's seconds.
     extras: Callable[[Any, Workload, float], dict[str, float]] = lambda *_: {}
+    prepare: Callable[[Workload], Workload] = lambda workload: workload
+    #: The seconds that a contender may take in all.
+    patience: float | None = None
 
     def field(self, workload: str) -> list[str]:
         on_frames = [*self.frame_peers, "weald"]
         return on_frames if workload.endswith("-frame") else list(self.contenders)
+
+
+def logistic_race(solvers: str, l1_ratio: float, workloads: str, fit: float) -> Race:
+    return Race(
+        logistic.contenders(solvers, l1_ratio),
+        workloads.split(),
+        {"fit": fit, "predict": 1, "one_row": 10, "memory": 1},
+        extras=partial(logistic.objective, l1_ratio),
+        prepare=logistic.standardised,
+        patience=40,
+    )
 
 
 RACES = {
@@ -162,5 +173,12 @@ RACES = {
         ["friedman-1k", "friedman-20k", "diamonds"],
         {"fit": 10, "predict": 30, "one_row": 10, "memory": 3, "effective_draw": 10},
         extras=mixing,
+    ),
+    "logistic": logistic_race(
+        "lbfgs newton-cholesky newton-cg glum", 0, "dense wide flights cancer reviews", 3
+    ),
+    "multinomial": logistic_race("lbfgs newton-cholesky newton-cg", 0, "digits cut", 1),
+    "lasso": logistic_race(
+        "newton-cd-gram newton-cd liblinear saga glum", 1, "dense-100k wide flights cancer reviews", 1
     ),
 }

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from .contenders import RACES, UnsupportedError, prepared
+from .contenders import RACES, prepared
+from .workloads import UnsupportedError
 
 
 def median_seconds(call: Callable[[], object], times: list[float]) -> float:
