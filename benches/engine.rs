@@ -14,7 +14,10 @@ use weald::kernel::partition::{SLACK, Sides, partition};
 use weald::kernel::quantize::{Extent, Quantizer};
 use weald::kernel::scan::{Least, NO_SCORE, scan};
 use weald::kernel::scores::Newton;
-use weald::{AdaBoost, Boosting, Exec, Forest, Growth, Logistic, Loss, Penalty, Sampling, Size, Thresholds, Trees, dispatch};
+use weald::{
+    AdaBoost, Boosting, Exec, Forest, Growth, Logistic, Loss, Penalty, Sampling, Size, Thresholds, Trees,
+    dispatch,
+};
 
 const ROWS: usize = 100_000;
 const COLUMNS: usize = 28;
@@ -138,7 +141,12 @@ fn logistic(criterion: &mut Criterion) {
     let table = Table::from_rows(&values, COLUMNS).unwrap();
     let one_row = Table::from_rows(&values[..COLUMNS], COLUMNS).unwrap();
     let lasso = Penalty::ElasticNet { l1: 1.0, l2: 0.0 };
-    for (name, classes, penalty) in [("logistic", 2, Penalty::l2(1.0)), ("unpenalised logistic", 2, Penalty::NONE), ("lasso", 2, lasso), ("multinomial", 4, Penalty::l2(1.0))] {
+    for (name, classes, penalty) in [
+        ("logistic", 2, Penalty::l2(1.0)),
+        ("unpenalised logistic", 2, Penalty::NONE),
+        ("lasso", 2, lasso),
+        ("multinomial", 4, Penalty::l2(1.0)),
+    ] {
         let label = |(row, noise): (&[f32], f32)| ((0.2 * row[0] + 0.79 * noise) * classes as f32) as u32;
         let target = Target::classes(values.chunks(COLUMNS).zip(uniform(ROWS)).map(label).collect(), classes);
         let data = Dataset::new(&table, target, None, &[], &exec).unwrap();

@@ -1,7 +1,9 @@
 //! Vectors, and what is needed of faer. Everything here runs on the calling thread.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::cholesky::ldlt::factor::{LdltRegularization, cholesky_in_place, cholesky_in_place_scratch};
+use faer::linalg::cholesky::ldlt::factor::{
+    LdltRegularization, cholesky_in_place, cholesky_in_place_scratch,
+};
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::{Accum, MatMut, MatRef, Par};
 
@@ -110,11 +112,12 @@ impl Cholesky {
             let values = &mut matrix.row_mut(row)[row..];
             values.iter_mut().zip(&scales[row..]).for_each(|(value, other)| *value = *value * own * other);
         }
-        let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default()));
+        let mut scratch =
+            MemBuffer::new(cholesky_in_place_scratch::<f64>(size, Par::Seq, Default::default()));
         let factored = cholesky_in_place(
             MatMut::from_column_major_slice_mut(&mut matrix.values, size, size),
             LdltRegularization {
- dynamic_regularization_signs: Some(&vec![1; size]),
+                dynamic_regularization_signs: Some(&vec![1; size]),
                 dynamic_regularization_delta: HUGE_PIVOT,
                 dynamic_regularization_epsilon: LEAST_PIVOT,
             },
@@ -151,14 +154,17 @@ impl Cholesky {
     pub fn solve(&self, vector: &mut [f64]) {
         vector.iter_mut().zip(&self.scales).for_each(|(value, scale)| *value *= scale);
         for row in self.kept() {
-            let known = vector[row]; add_scaled(&mut vector[row + 1..], -known, &self.columns.row(row)[row + 1..]); vector[row] /= self.pivot(row);
+            let known = vector[row];
+            add_scaled(&mut vector[row + 1..], -known, &self.columns.row(row)[row + 1..]);
+            vector[row] /= self.pivot(row);
         }
         self.solve_upper(vector);
     }
 
     fn solve_upper(&self, vector: &mut [f64]) {
         for row in (0..vector.len()).rev() {
-            let rest = vector[row] - dot(&vector[row + 1..], &self.columns.row(row)[row + 1..]); vector[row] = if self.skips(row) { 0.0 } else { rest };
+            let rest = vector[row] - dot(&vector[row + 1..], &self.columns.row(row)[row + 1..]);
+            vector[row] = if self.skips(row) { 0.0 } else { rest };
         }
         vector.iter_mut().zip(&self.scales).for_each(|(value, scale)| *value *= scale);
     }

@@ -1,8 +1,12 @@
 """The input contract as a linear model meets it, and scikit-learn's conventions."""
 
+import multiprocessing
+import os
 import pickle
+import signal
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pandas as pd
@@ -10,6 +14,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
+import sklearn.linear_model
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.feature_selection import RFE
@@ -187,8 +192,8 @@ def test_a_row_of_weight_zero_is_absent(frame):
 
 
 def test_a_warning_raised_as_an_error_leaves_the_estimator_as_it_was(table):
-    X, signal = table
-    model = LogisticRegression(None).fit(X, signal > 0)
+    X = table[0]
+    model = LogisticRegression(None).fit(X, table[1] > 0)
     before = pickle.dumps(model)
     with pytest.raises(SeparationWarning):
         model.fit(X[:, :2], X[:, 0] > 0)
@@ -202,3 +207,36 @@ def test_it_selects_features_and_shows_progress(table, capsys):
     for model in (LogisticRegression(verbose=1), LogisticRegressionCV(verbose=1)):
         model.fit(X, y)
         assert f"{type(model).__name__}: 100%" in capsys.readouterr().out
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("kind", [LogisticRegression, LogisticRegressionCV])
+def test_it_has_what_its_namesake_has_but_callbacks(kind, table):
+    ours, theirs = (
+        each().fit(table[0], table[1] > 0)
+        for each in (kind, getattr(sklearn.linear_model, kind.__name__))
+    )
+    public = {name for name in dir(theirs) if not name.startswith("_") and hasattr(theirs, name)}
+    assert {name for name in public if not hasattr(ours, name)} <= {"set_callbacks"}
+
+
+def fit_and_predict(X):
+    return LogisticRegression(None, n_jobs=2).fit(X[:, 1:], X[:, 0] > 0).predict_proba(X[:, 1:])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_matches_its_parent(rng):
+    X = rng.normal(size=(5000, 80))
+    expected = fit_and_predict(X)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(fit_and_predict, [X]).get(60), expected)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it signals itself")
+def test_ctrl_c_stops_a_fit_and_leaves_it_unfitted(rng):
+    X, model = rng.normal(size=(100_000, 50)), LogisticRegressionCV(Cs=20_000, tol=1e-12)
+    threading.Timer(0.4, os.kill, [os.getpid(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, X[:, 0] > rng.normal(size=100_000))
+    assert not hasattr(model, "coef_")

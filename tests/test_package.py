@@ -3,19 +3,21 @@ import sys
 
 import pytest
 import sklearn.ensemble
+import sklearn.linear_model
 import weald
 from conftest import CONTRACT, RELEASE
 
 
 def test_every_estimator_is_weald_own_and_under_the_contract():
     estimators = {getattr(weald, name) for name in weald.__all__ if name[0].isupper()}
-    assert estimators == set(CONTRACT)
+    assert estimators == {*CONTRACT, weald.LogisticRegression, weald.LogisticRegressionCV}
     assert all(estimator.__module__.startswith("weald.") for estimator in estimators)
 
 
 def test_other_names_are_passed_on_to_scikit_learn():
     from weald.ensemble import VotingClassifier
 
+    assert weald.linear_model.Ridge is sklearn.linear_model.Ridge
     assert VotingClassifier is sklearn.ensemble.VotingClassifier
     with pytest.raises(AttributeError, match=r"'weald\.ensemble' has no attribute 'Nothing'"):
         _ = weald.ensemble.Nothing
@@ -24,7 +26,7 @@ def test_other_names_are_passed_on_to_scikit_learn():
 def test_importing_loads_no_more_than_it_needs():
     code = "import sys, weald; weald.ensemble; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"sklearn.ensemble", "polars", "matplotlib"} & set(loaded)
+    assert not {"sklearn.ensemble", "sklearn.linear_model", "polars", "matplotlib"} & set(loaded)
 
 
 def test_it_has_every_parameter_method_and_attribute_of_its_namesake(subject, table):

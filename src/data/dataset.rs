@@ -78,7 +78,7 @@ impl Target {
                 })
             }),
             Self::Classes(outputs) => outputs.iter().try_for_each(|Labels { labels, classes }| {
-                let highest = labels.iter().max().map_or(0, |&label| label as usize);
+                let highest = labels.iter().copied().fold(0, u32::max) as usize;
                 ensure!(
                     highest < *classes,
                     "y has label {highest}, but labels must be under {classes}, the number of classes."

@@ -2,12 +2,18 @@
 
 use super::table::Body;
 use super::{Element, Features, Rows, Terms, View};
+use crate::kernel::memory::prefetch_far;
 use crate::kernel::rank::Float;
 use crate::kernel::tile::{LANES, Upcoming, centre_columns, centre_rows};
 use crate::{Error, dispatch};
 
 /// Sums of squares of numbers up to this size cannot overflow.
 pub const LARGEST_NUMBER: f64 = 1e100;
+
+/// How far a table of columns is fetched ahead.
+const COLUMNS_AHEAD: usize = 8;
+/// The same for scattered rows.
+const ROWS_AHEAD: usize = 8;
 
 enum Source<'a> {
     /// Rows with their values side by side, and the values from one row to the next.
@@ -31,10 +37,15 @@ pub(crate) struct Numbers<'a> {
 pub(crate) struct TileBuffer {
     tile: Vec<f64>,
     columns: Vec<f64>,
- /// How many loops over each tile will share in fetching the next.
- loops: usize }
+    /// How many loops over each tile will share in fetching the next.
+    loops: usize,
+}
 
-impl TileBuffer { pub fn for_loops(loops: usize) -> Self { Self { loops, ..Self::default() } } }
+impl TileBuffer {
+    pub fn for_loops(loops: usize) -> Self {
+        Self { loops, ..Self::default() }
+    }
+}
 
 impl Numbers<'_> {
     /// From rows of one value for each term, end to end.
@@ -50,26 +61,47 @@ impl Numbers<'_> {
     pub fn tile_rows(&self) -> usize {
         let rows = |values: usize| (values / self.tile_width()).clamp(1, 128).next_multiple_of(LANES);
         // A column is read in runs, which must be long.
-        if matches!(self.source, Source::Columns(_)) { rows(1 << 16) } else { rows(1 << 11) }
+        if matches!(self.source, Source::Columns(_)) { rows(1 << 15) } else { rows(1 << 11) }
     }
 
     /// The values of `rows` less `centres`, then rows of zeros up to a multiple of four; and what
     /// is left to fetch of the rows after them.
-    pub fn tile<'b>(&self, rows: &Rows, centres: &[f64], buffer: &'b mut TileBuffer) -> (&'b [f64], Upcoming) {
+    pub fn tile<'b>(
+        &self,
+        rows: &Rows,
+        centres: &[f64],
+        buffer: &'b mut TileBuffer,
+    ) -> (&'b [f64], Upcoming) {
         let (width, padded) = (self.tile_width(), rows.len().next_multiple_of(LANES));
         let TileBuffer { tile, columns, loops } = buffer;
-        tile.resize(padded * width, 0.0);
-        let upcoming = match &self.source { Source::Single(values, stride) => self.copy_rows((values, *stride), rows, centres, tile, *loops), Source::Double(values, stride) => self.copy_rows((values, *stride), rows, centres, tile, *loops), Source::Owned(values) => self.copy_rows((values, self.terms.len()), rows, centres, tile, *loops),
+        tile.resize(padded * width + LANES, 0.0);
+        let aligned = tile.as_ptr().align_offset(LANES * size_of::<f64>()).min(LANES);
+        let tile = &mut tile[aligned..][..padded * width];
+        let upcoming = match &self.source {
+            Source::Single(values, stride) => self.copy_rows((values, *stride), rows, centres, tile, *loops),
+            Source::Double(values, stride) => self.copy_rows((values, *stride), rows, centres, tile, *loops),
+            Source::Owned(values) => self.copy_rows((values, self.terms.len()), rows, centres, tile, *loops),
             Source::Columns(views) => {
                 columns.resize(LANES * padded, 0.0);
                 for first in (0..width).step_by(LANES) {
                     for (column, out) in (first..).zip(columns.chunks_exact_mut(padded)) {
                         match views.get(column) {
-                            Some(view) => view.read(rows, out),
+                            Some(view) => {
+                                // The processor does not foresee the jump from one column to another.
+                                let (first, len) = (rows.get(0), rows.get(rows.len() - 1) + 1 - rows.get(0));
+                                let ahead = column + views.len().min(COLUMNS_AHEAD);
+                                let first = first + ahead / views.len() * len;
+                                views[ahead % views.len()].prefetch(first..first + len, 16 * padded);
+                                view.read(rows, out);
+                            }
                             None => out.fill(0.0),
                         }
                     }
-                    centre_columns(columns, centres, first, tile); } Upcoming::default() } };
+                    centre_columns(columns, centres, first, tile);
+                }
+                Upcoming::default()
+            }
+        };
         tile[rows.len() * width..].fill(0.0);
         if !self.fills.is_empty() {
             dispatch!(_ => for row in tile.chunks_exact_mut(width) {
@@ -78,20 +110,36 @@ impl Numbers<'_> {
                 }
             });
         }
-        (tile, upcoming) }
+        (tile, upcoming)
+    }
 
- fn copy_rows<F: Float>(&self, (values, stride): (&[F], usize), rows: &Rows, centres: &[f64], tile: &mut [f64], loops: usize) -> Upcoming {
- // Scattered rows are not worth fetching everything between them.
- let (first, next) = (rows.get(0), rows.get(rows.len() - 1) + 1);
- let span = Some((next - first) * stride).filter(|&span| span <= 2 * tile.len()).unwrap_or(0);
- let mut upcoming = Upcoming::new(values.as_ptr().wrapping_add(next * stride), span);
- let (source, own) = ((values, self.terms.len()), upcoming.take(loops + 1));
+    fn copy_rows<F: Float>(
+        &self,
+        (values, stride): (&[F], usize),
+        rows: &Rows,
+        centres: &[f64],
+        tile: &mut [f64],
+        loops: usize,
+    ) -> Upcoming {
+        // Scattered rows are not worth fetching everything between them.
+        let (first, next) = (rows.get(0), rows.get(rows.len() - 1) + 1);
+        let span = Some((next - first) * stride).filter(|&span| span <= 2 * tile.len()).unwrap_or(0);
+        let mut upcoming = Upcoming::new(values.as_ptr().wrapping_add(next * stride), span);
+        let (source, own) = ((values, self.terms.len()), upcoming.take(loops + 1));
         dispatch!(simd => match rows {
             Rows::Range(range) => centre_rows(simd, source, range.clone().map(|row| row * stride), own, centres, tile),
             Rows::List(list) => {
-                centre_rows(simd, source, list.iter().map(|&row| row as usize * stride), own, centres, tile);
+                let start = |(at, &row): (usize, &u32)| {
+                    if let Some(&later) = list.get(at + ROWS_AHEAD).filter(|_| span == 0) {
+                        let later = values.as_ptr().wrapping_add(later as usize * stride);
+                        (0..=source.1.min(64)).step_by(8).for_each(|at| prefetch_far(later.wrapping_add(at)));
+                    }
+                    row as usize * stride
+                };
+                centre_rows(simd, source, list.iter().enumerate().map(start), own, centres, tile);
             }
-        }); upcoming
+        });
+        upcoming
     }
 }
 
@@ -107,7 +155,8 @@ pub(crate) struct Encoded<'a> {
 impl<'a> Encoded<'a> {
     /// `features` must be bound to the schema of `terms`.
     pub fn new(terms: &'a Terms, features: &'a Features<'a>) -> Self {
-        let codes = terms.factors.iter().map(|factor| features.dense(factor.feature).expect("recoded")).collect();
+        let codes =
+            terms.factors.iter().map(|factor| features.dense(factor.feature).expect("recoded")).collect();
         let flagged = terms.flagged.iter().filter_map(|&feature| features.dense(feature)).collect();
         Self { terms, features, codes, flagged }
     }
@@ -125,20 +174,27 @@ impl<'a> Encoded<'a> {
     pub fn numbers(&self) -> Numbers<'a> {
         let dense = 0..if self.is_sparse() { 0 } else { self.features.count() };
         let numeric = || dense.clone().filter(|&feature| self.terms.schema.levels(feature).is_none());
-        let columns = || Source::Columns(numeric().filter_map(|feature| self.features.dense(feature)).collect());
+        let columns =
+            || Source::Columns(numeric().filter_map(|feature| self.features.dense(feature)).collect());
         let single = || self.grid().map(|(values, stride)| Source::Single(values, stride));
         let double = || self.grid().map(|(values, stride)| Source::Double(values, stride));
         Numbers {
             source: single().or_else(double).unwrap_or_else(columns),
             terms: numeric().map(|feature| self.terms.first_of(feature)).collect(),
-            fills: self.terms.fills.iter().flat_map(|fills| numeric().map(|feature| fills[feature])).collect(),
+            fills: self
+                .terms
+                .fills
+                .iter()
+                .flat_map(|fills| numeric().map(|feature| fills[feature]))
+                .collect(),
         }
     }
 
     /// The whole table and the values from one row to the next, if a row's lie side by side.
     fn grid<T: Element>(&self) -> Option<(&'a [T], usize)> {
         let Body::Grid(first, step) = &self.features.table.body else { return None };
-        let bytes = usize::try_from(first.stride()).ok().filter(|bytes| bytes.is_multiple_of(size_of::<T>()))?;
+        let bytes =
+            usize::try_from(first.stride()).ok().filter(|bytes| bytes.is_multiple_of(size_of::<T>()))?;
         let stride = bytes / size_of::<T>();
         let len = first.len().checked_sub(1)? * stride + self.features.count();
         Some((first.moved(0, *step, len).as_slice().filter(|_| self.codes.is_empty())?, stride))
@@ -150,7 +206,9 @@ impl<'a> Encoded<'a> {
     pub fn entries(&self, row: usize, mut visit: impl FnMut(usize, f64)) {
         let terms = self.terms;
         match self.features.sparse() {
-            Some(sparse) if terms.factors.is_empty() && terms.fills.is_none() => sparse.visit(row, &mut visit),
+            Some(sparse) if terms.factors.is_empty() && terms.fills.is_none() => {
+                sparse.visit(row, &mut visit)
+            }
             Some(sparse) => sparse.visit(row, |feature, value| match &terms.fills {
                 _ if terms.schema.levels(feature).is_some() => {}
                 Some(fills) if value.is_nan() => {
@@ -183,11 +241,13 @@ impl<'a> Encoded<'a> {
         };
         let in_row = |row| {
             let mut found = None;
-            let mut visit = |feature, value| found = found.or(is_bad(feature, value).then_some((row, feature, value)));
+            let mut visit =
+                |feature, value| found = found.or(is_bad(feature, value).then_some((row, feature, value)));
             match self.features.sparse() {
                 Some(sparse) => sparse.visit(row, visit),
-                None => (0..self.features.count())
-                    .for_each(|feature| visit(feature, self.features.dense(feature).expect("dense").value(row))),
+                None => (0..self.features.count()).for_each(|feature| {
+                    visit(feature, self.features.dense(feature).expect("dense").value(row))
+                }),
             }
             found
         };

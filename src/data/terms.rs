@@ -91,9 +91,11 @@ impl Terms {
         }
         if fill_missing {
             let means = means(data, exec)?;
-            let lacks = |&feature: &usize| means[feature].missing > 0.0 && data.schema.levels(feature).is_none();
+            let lacks =
+                |&feature: &usize| means[feature].missing > 0.0 && data.schema.levels(feature).is_none();
             terms.flagged = (0..means.len()).filter(lacks).collect();
-            let total = data.weights.as_ref().map_or(data.rows().len() as f64, |weights| weights.iter().sum());
+            let total =
+                data.weights.as_ref().map_or(data.rows().len() as f64, |weights| weights.iter().sum());
             let sparse_total = data.features.sparse().map(|_| total);
             terms.fills = Some(means.iter().map(|mean| mean.value(sparse_total)).collect());
         }
@@ -102,7 +104,12 @@ impl Terms {
 
     /// One for each of `features` numbers.
     pub fn plain(features: usize) -> Self {
-        Self { schema: Arc::new(Schema::numeric(features)), factors: Vec::new(), fills: None, flagged: Vec::new() }
+        Self {
+            schema: Arc::new(Schema::numeric(features)),
+            factors: Vec::new(),
+            fills: None,
+            flagged: Vec::new(),
+        }
     }
 
     pub fn schema(&self) -> &Arc<Schema> {

@@ -6,7 +6,7 @@ use bytemuck::{Pod, cast_slice, pod_read_unaligned};
 use half::f16;
 
 use super::Level;
-use crate::kernel::memory::read_strided;
+use crate::kernel::memory::{prefetch_far, read_strided};
 use crate::kernel::rank::Float;
 
 /// A number type that a [`View`] can hold.
@@ -184,6 +184,17 @@ impl<'a> View<'a> {
 
     pub fn level(&self, row: usize) -> Option<Level> {
         with_element!(self.dtype, T => self.get::<T>(row).to_level())
+    }
+
+    /// Hints that the values of `rows` will be read soon, unless they span more than
+    /// `most_bytes`. Rows past the end are harmless.
+    pub(super) fn prefetch(&self, rows: Range<usize>, most_bytes: usize) {
+        let bytes = rows.len().saturating_mul(self.stride as usize);
+        let first =
+            self.bytes.as_ptr().wrapping_add(self.start).wrapping_offset(rows.start as isize * self.stride);
+        if bytes <= most_bytes {
+            (0..bytes).step_by(64).for_each(|at| prefetch_far(first.wrapping_add(at)));
+        }
     }
 
     /// Writes the values of `rows` to the start of `out`.

@@ -13,13 +13,20 @@ fn twice_atanh(s: f64) -> f64 {
     let fourth = square * square;
     let eighth = fourth * fourth;
     let strand = |odd: f64| {
-        (2.0 / odd + eighth * (2.0 / (odd + 8.0))) + (eighth * eighth) * (2.0 / (odd + 16.0) + eighth * (2.0 / (odd + 24.0)))
+        (2.0 / odd + eighth * (2.0 / (odd + 8.0)))
+            + (eighth * eighth) * (2.0 / (odd + 16.0) + eighth * (2.0 / (odd + 24.0)))
     };
     s * ((strand(1.0) + square * strand(3.0)) + fourth * (strand(5.0) + square * strand(7.0)))
 }
 
 /// Turns scores into the weighted loss's derivatives, and writes each row's weighted loss.
-pub fn residuals(scores: &mut [f64], labels: &[u32], weights: &[f64], losses: &mut [f64], spare: &mut Vec<f64>) {
+pub fn residuals(
+    scores: &mut [f64],
+    labels: &[u32],
+    weights: &[f64],
+    losses: &mut [f64],
+    spare: &mut Vec<f64>,
+) {
     let rows = labels.len();
     let (weights, losses) = (&weights[..rows], &mut losses[..rows]);
     if scores.len() == rows {
@@ -59,7 +66,14 @@ pub fn residuals(scores: &mut [f64], labels: &[u32], weights: &[f64], losses: &m
 }
 
 /// Three short loops overlap better than one with a long chain of dependent steps.
-fn binary_residuals(scores: &mut [f64], labels: &[u32], weights: &[f64], losses: &mut [f64], smalls: &mut [f64], larges: &mut [f64]) {
+fn binary_residuals(
+    scores: &mut [f64],
+    labels: &[u32],
+    weights: &[f64],
+    losses: &mut [f64],
+    smalls: &mut [f64],
+    larges: &mut [f64],
+) {
     dispatch!(_ => {
         for (&score, (small, large)) in scores.iter().zip(smalls.iter_mut().zip(larges.iter_mut())) {
             (*small, *large) = exp_fraction(-score.abs());

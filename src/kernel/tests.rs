@@ -224,7 +224,10 @@ fn the_normal_tail_has_ten_digits() {
     for step in -3600..3600 {
         let x = f64::from(step) / 100.0;
         let (density, beyond) = math::normal(x);
-        assert!((beyond / (statrs::function::erf::erfc(x / 2f64.sqrt()) / 2.0) - 1.0).abs() < 1e-9, "tail({x})");
+        assert!(
+            (beyond / (statrs::function::erf::erfc(x / 2f64.sqrt()) / 2.0) - 1.0).abs() < 1e-9,
+            "tail({x})"
+        );
         assert!((density * (x * x / 2.0).exp() * std::f64::consts::TAU.sqrt() - 1.0).abs() < 1e-12);
     }
 }
@@ -235,10 +238,17 @@ fn bitmaps_divide_sum_and_add_over_the_rows_that_they_hold() {
     for_each_length(|len, rng| {
         let words = len.div_ceil(ROWS);
         let codes: Vec<u8> = draws(rng, words * ROWS, 256).into_iter().map(|code| code as u8).collect();
-        let (low, set): (u8, [u8; 32]) = (1 + rng.below(255) as u8, std::array::from_fn(|_| rng.bits() as u8));
+        let (low, set): (u8, [u8; 32]) =
+            (1 + rng.below(255) as u8, std::array::from_fn(|_| rng.bits() as u8));
         let high = low + rng.below(256 - usize::from(low)) as u8;
-        let holds = |row: usize| row < len && (low..=high).contains(&codes[row]) && set[usize::from(codes[row] / 8)] >> (codes[row] % 8) & 1 == 1;
-        let all: Vec<_> = (0..words).map(|index| Word { bits: bitmap::first_rows(len - index * ROWS), index: index as u32 }).collect();
+        let holds = |row: usize| {
+            row < len
+                && (low..=high).contains(&codes[row])
+                && set[usize::from(codes[row] / 8)] >> (codes[row] % 8) & 1 == 1
+        };
+        let all: Vec<_> = (0..words)
+            .map(|index| Word { bits: bitmap::first_rows(len - index * ROWS), index: index as u32 })
+            .collect();
         let (mut values, mut halves) = (vec![Floats::ZERO; words], [Vec::new(), Vec::new()]);
         let value = |row: usize| (row % 19) as f32 - 4.0;
         (0..words * ROWS).for_each(|row| values[row / ROWS].0[slot(row % ROWS)] = value(row));
@@ -258,6 +268,10 @@ fn bitmaps_divide_sum_and_add_over_the_rows_that_they_hold() {
             let sums = bitmap::sum_terms(simd, &regions, (&[1, 0], &[2.0, 1.0]));
             assert!((0..ROWS).all(|row| sums.0[slot(row)] == ((regions[0] >> row & 1) + 2 * (regions[1] >> row & 1)) as f32));
         });
-        assert!((0..words * ROWS).all(|row| values[row / ROWS].0[slot(row % ROWS)] == value(row) + 0.25 * f32::from(holds(row))));
+        assert!(
+            (0..words * ROWS).all(
+                |row| values[row / ROWS].0[slot(row % ROWS)] == value(row) + 0.25 * f32::from(holds(row))
+            )
+        );
     });
 }

@@ -45,7 +45,8 @@ impl Upcoming {
     }
 }
 
-#[inline(always)] fn load<S: Simd>(simd: S, values: &Four) -> f64x4<S> {
+#[inline(always)]
+fn load<S: Simd>(simd: S, values: &Four) -> f64x4<S> {
     f64x4::load_array_ref(simd, values)
 }
 
@@ -73,7 +74,7 @@ fn transposed<S: Simd>([a, b, c, d]: [f64x4<S>; LANES]) -> [f64x4<S>; LANES] {
 }
 
 /// Fills each row of `tile` from the `count` values at one of `starts`, then zeros, less `centres`.
-/// The tile is wider than `count`. 
+/// The tile is wider than `count`.
 #[inline(always)]
 pub fn centre_rows<S: Simd, F: Float>(
     simd: S,
@@ -85,7 +86,8 @@ pub fn centre_rows<S: Simd, F: Float>(
 ) {
     let (last_centres, centres) = fours(centres).split_last().expect("wider than count");
     let (whole, zero) = (centres.len() * LANES, f64x4::splat(simd, 0.0));
-    let mut fetch = upcoming.in_steps(tile.len() / LANES); let within = load(simd, &[0.0, 1.0, 2.0, 3.0]).simd_lt((count - whole) as f64);
+    let mut fetch = upcoming.in_steps(tile.len() / LANES);
+    let within = load(simd, &[0.0, 1.0, 2.0, 3.0]).simd_lt((count - whole) as f64);
     for (start, row) in starts.zip(tile.as_chunks_mut::<LANES>().0.chunks_exact_mut(centres.len() + 1)) {
         let (last, row) = row.split_last_mut().expect("wider than count");
         let (first, rest) = values[start..].split_at(whole);
@@ -145,13 +147,17 @@ fn add_mapped<S: Simd>(
     tile: &[f64],
     factors: &[f64],
     sums: &mut [f64],
-    upcoming: Upcoming, map: impl Fn(f64x4<S>) -> f64x4<S>, ) { let mut fetch = upcoming.in_steps(tile.len() / LANES / LANES);
+    upcoming: Upcoming,
+    map: impl Fn(f64x4<S>) -> f64x4<S>,
+) {
+    let mut fetch = upcoming.in_steps(tile.len() / LANES / LANES);
     let sums = sums.as_chunks_mut::<LANES>().0;
     let width = sums.len();
     for (rows, &[p, q, r, s]) in fours(tile).chunks_exact(LANES * width).zip(fours(factors)) {
         let [a, b, c, d] = quarters(rows, width);
         for at in 0..width {
-            fetch(); let first = map(load(simd, &a[at])) * p + map(load(simd, &b[at])) * q;
+            fetch();
+            let first = map(load(simd, &a[at])) * p + map(load(simd, &b[at])) * q;
             let second = map(load(simd, &c[at])) * r + map(load(simd, &d[at])) * s;
             (load(simd, &sums[at]) + (first + second)).store_array(&mut sums[at]);
         }
@@ -225,14 +231,16 @@ mod tests {
                 dispatch!(simd => centre_rows(simd, (&values, count), starts, Upcoming::default(), &centres, &mut tile));
                 assert!((0..tile.len()).all(|at| tile[at] == cell(at / width, at % width)));
                 for first in (0..width).step_by(LANES) {
-                    let columns: Vec<_> = (0..LANES * rows).map(|at| raw(at % rows, first + at / rows)).collect();
+                    let columns: Vec<_> =
+                        (0..LANES * rows).map(|at| raw(at % rows, first + at / rows)).collect();
                     centre_columns(&columns, &centres, first, &mut other);
                 }
                 assert_eq!(other, tile);
                 scale_rows(&tile, &factors, &mut other);
                 assert!((0..tile.len()).all(|at| other[at] == tile[at] * factors[at / width]));
 
-                let (mut scores, mut sums, mut squares) = (vec![9.0; rows], vec![0.0; width], vec![0.0; width]);
+                let (mut scores, mut sums, mut squares) =
+                    (vec![9.0; rows], vec![0.0; width], vec![0.0; width]);
                 score_rows(&tile, &centres, &mut scores, Upcoming::default());
                 let score = |row| (0..width).map(|column| cell(row, column) * centres[column]).sum::<f64>();
                 assert!((0..rows).all(|row| scores[row] == score(row)));

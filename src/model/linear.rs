@@ -107,7 +107,8 @@ impl Coefficients<'_> {
 
         let task = |(rows, out): (Rows, &mut [f64]), _| {
             exec.check()?;
-            let (mut buffer, mut column, mut scores) = (TileBuffer::for_loops(functions), Vec::new(), Vec::new());
+            let (mut buffer, mut column, mut scores) =
+                (TileBuffer::for_loops(functions), Vec::new(), Vec::new());
             for (rows, out) in rows.chunks(tile_rows).zip(out.chunks_mut(tile_rows * width)) {
                 let (tile, mut upcoming) = numbers.tile(&rows, &centres, &mut buffer);
                 column.resize(rows.len().next_multiple_of(LANES), 0.0);
@@ -126,7 +127,8 @@ impl Coefficients<'_> {
                     by_row.for_each(|(scores, score)| scores[function] = score + intercept);
                 }
                 if !scores.iter().fold(true, |finite, score| finite & score.is_finite()) {
-                    let other = || Error::Invalid("The coefficients are not finite. Fit the model again.".into());
+                    let other =
+                        || Error::Invalid("The coefficients are not finite. Fit the model again.".into());
                     return Err(encoded.bad_number(&rows).unwrap_or_else(other));
                 }
                 if let Some(offset) = query.offset {

@@ -133,7 +133,13 @@ pub fn fit_logistic<'py>(
     let (mut training, start) = (training.borrow()?, start.as_ref().map(PyCoefficients::borrow).transpose()?);
     let fit = Call { progress, ..Call::on(threads) }.run(py, |exec| {
         let offset = training.offset();
-        Logistic::from(settings).fit(&training.dataset(None, exec)?, penalty(strengths), offset, start.as_ref(), exec)
+        Logistic::from(settings).fit(
+            &training.dataset(None, exec)?,
+            penalty(strengths),
+            offset,
+            start.as_ref(),
+            exec,
+        )
     })?;
     fields(py, fit)
 }

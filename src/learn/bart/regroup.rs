@@ -22,7 +22,15 @@ pub struct Regrouper {
 }
 
 impl Regrouper {
-    pub fn draw(&mut self, tree: &Tree, split: usize, design: &Design, residual: &mut Residual, variance: f64, rng: &mut Rng) -> Rule {
+    pub fn draw(
+        &mut self,
+        tree: &Tree,
+        split: usize,
+        design: &Design,
+        residual: &mut Residual,
+        variance: f64,
+        rng: &mut Rng,
+    ) -> Rule {
         let rule = &tree.splits[split].rule;
         let column = &design.columns[rule.column as usize].binned;
         let is_right = |code| rule.sends_right(code, column.missing);

@@ -212,7 +212,12 @@ impl<'a> Residual<'a> {
     #[inline(always)]
     pub fn catch_up<S: Simd>(&mut self, simd: S) {
         for (Cursor { halves, side, .. }, amount) in self.waiting.drain(..) {
-            add_where(simd, &mut &self.bitmaps[halves.0 as usize][usize::from(side)][..], amount, &mut self.values);
+            add_where(
+                simd,
+                &mut &self.bitmaps[halves.0 as usize][usize::from(side)][..],
+                amount,
+                &mut self.values,
+            );
         }
     }
 

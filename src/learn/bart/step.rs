@@ -15,7 +15,8 @@ use crate::rng::Rng;
 pub struct Stepper<'a> {
     design: &'a Design,
     pub prior: TreePrior<'a>,
-    proposer: Proposer<'a>, regrouper: Regrouper,
+    proposer: Proposer<'a>,
+    regrouper: Regrouper,
     candidate: Tree,
     /// Of the tree, and of the candidate.
     leaves: [Leaves; 2],
@@ -29,7 +30,9 @@ impl<'a> Stepper<'a> {
         Self {
             design,
             prior,
-            proposer, regrouper: Regrouper::default(), candidate: Tree::default(),
+            proposer,
+            regrouper: Regrouper::default(),
+            candidate: Tree::default(),
             leaves: Default::default(),
             own: Default::default(),
         }

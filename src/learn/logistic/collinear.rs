@@ -23,7 +23,8 @@ pub struct Collinear {
 pub fn find(likelihood: &Likelihood, terms: usize) -> Result<(Vec<bool>, Vec<Collinear>)> {
     let design = likelihood.design;
     let mut omitted: Vec<bool> = design.squares.iter().map(|squares| !squares.is_normal()).collect();
-    let mut links: Vec<_> = design.links().filter(|link| !omitted[link.1]).map(|link| (link.0, link.1)).collect();
+    let mut links: Vec<_> =
+        design.links().filter(|link| !omitted[link.1]).map(|link| (link.0, link.1)).collect();
     links.sort_unstable();
     let mut found: Vec<_> = (0..terms)
         .filter(|&term| links.binary_search_by_key(&term, |link| link.0).is_err())
@@ -38,11 +39,17 @@ pub fn find(likelihood: &Likelihood, terms: usize) -> Result<(Vec<bool>, Vec<Col
     let factor = loop {
         likelihood.exec.check()?;
         let factor = Cholesky::new(gram.clone(), |place| omitted[order[place]]);
-        let is_noise = |&place: &usize| factor.pivot(place) < SUSPECT_PIVOT && inflation(&factor, &gram, place) > MOST_INFLATION;
+        let is_noise = |&place: &usize| {
+            factor.pivot(place) < SUSPECT_PIVOT && inflation(&factor, &gram, place) > MOST_INFLATION
+        };
         let noise: Vec<usize> = factor.kept().filter(is_noise).collect();
         // A pivot of noise magnifies the errors of later ones, so doubtful ones are judged again.
         let is_clear = |place: &usize| factor.pivot(*place) < 1.0 / MOST_INFLATION;
-        noise.iter().take(1).chain(noise.iter().filter(|place| is_clear(place))).for_each(|&place| omitted[order[place]] = true);
+        noise
+            .iter()
+            .take(1)
+            .chain(noise.iter().filter(|place| is_clear(place)))
+            .for_each(|&place| omitted[order[place]] = true);
         if noise.is_empty() {
             break factor;
         }
@@ -52,7 +59,9 @@ pub fn find(likelihood: &Likelihood, terms: usize) -> Result<(Vec<bool>, Vec<Col
         let sources = (index < EXPLAINED).then(|| {
             let mut shares = gram.row(place).to_vec();
             factor.solve(&mut shares);
-            let matters = |&other: &usize| shares[other].powi(2) * gram.row(other)[other] > 1e-10 * gram.row(place)[place];
+            let matters = |&other: &usize| {
+                shares[other].powi(2) * gram.row(other)[other] > 1e-10 * gram.row(place)[place]
+            };
             (0..order.len()).filter(matters).filter_map(term_at).collect()
         });
         found.extend(term_at(place).map(|term| Collinear { term, sources }));
@@ -63,5 +72,10 @@ pub fn find(likelihood: &Likelihood, terms: usize) -> Result<(Vec<bool>, Vec<Col
 
 /// How much regressing a column on the earlier ones magnifies the matrix's rounding errors.
 fn inflation(factor: &Cholesky, gram: &Symmetric, place: usize) -> f64 {
-    factor.root_row(place).iter().enumerate().map(|(other, value)| value * value * gram.row(other)[other]).sum()
+    factor
+        .root_row(place)
+        .iter()
+        .enumerate()
+        .map(|(other, value)| value * value * gram.row(other)[other])
+        .sum()
 }

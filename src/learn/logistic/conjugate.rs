@@ -1,7 +1,7 @@
 //! Newton's steps by preconditioned conjugate gradients, where a Hessian is too large to form.
 
 use super::descent::Stepper;
-use super::likelihood::Curvature;
+
 use super::objective::{Objective, Point};
 use crate::Result;
 use crate::linalg::{Cholesky, add_scaled, dot};
@@ -9,10 +9,6 @@ use crate::linalg::{Cholesky, add_scaled, dot};
 const MOST_PRODUCTS: usize = 500;
 /// The widest dense part for which each function's own block of the Hessian is formed.
 const WIDEST_BLOCK: usize = 1024;
-
-fn env(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
 
 pub struct Conjugate {
     /// It gives up once one step needs more products than this.
@@ -46,7 +42,7 @@ impl Preconditioner<'_> {
 /// rows, most directions have the penalty's curvature alone, and the full diagonal would scatter them.
 fn damping(objective: &Objective) -> f64 {
     let design = objective.likelihood.design;
-    if design.columns() > design.rows() { env("ALPHA", 0.01) } else { env("ALPHA", 1.0) }
+    if design.columns() > design.rows() { 0.1 } else { 1.0 }
 }
 
 impl Conjugate {
@@ -59,7 +55,8 @@ impl Conjugate {
         let (likelihood, design) = (&objective.likelihood, objective.likelihood.design);
         let (width, functions) = (design.dense_columns(), likelihood.outcomes.functions());
         let rows = (16 * width).max(4096);
-        let work = likelihood.gram_work(rows, functions, width) + (functions * width.pow(2)) as f64 * width as f64 / 20.0;
+        let work = likelihood.gram_work(rows, functions, width)
+            + (functions * width.pow(2)) as f64 * width as f64 / 20.0;
         let is_paid = work <= (self.products_since_blocks + 1) as f64 * likelihood.pass().work;
         if width > WIDEST_BLOCK || 2 * width > design.rows() || !is_paid {
             return Ok(());
@@ -82,11 +79,13 @@ impl Conjugate {
 }
 
 /// A step whose fall is at least Newton's, as no curvature is less than the penalty's. The
-/// intercept has none, and is taken to have the share of its own that it has at the start.
+/// intercept has no penalty, and is given a small share of its own curvature.
 fn bounding_step(objective: &Objective, point: &Point) -> Vec<f64> {
     let design = objective.likelihood.design;
     let least = |at: usize| match objective.l2[at] {
-        0.0 if Some(at % design.columns()) == design.intercept => 1e-3 * point.loss,
+        0.0 if Some(at % design.columns()) == design.intercept => {
+            1e-2 * point.curvatures[at / design.columns()]
+        }
         l2 => l2,
     };
     let step = |(at, &slope): (usize, &f64)| if slope == 0.0 { 0.0 } else { -slope / least(at) };
@@ -100,7 +99,7 @@ impl Stepper for Conjugate {
             return Ok(Some(bound));
         }
         self.renew_blocks(objective, point)?;
-        let curvature: Curvature = objective.likelihood.curvature(&point.parameters)?;
+        let curvature = objective.likelihood.curvature(&point.parameters)?;
         let (share, prices) = (damping(objective), objective.l2.iter().zip(&objective.fixed));
         let inverse = |(own, (l2, &fixed)): (&f64, (&f64, &bool))| match share * own + l2 {
             diagonal if diagonal.is_normal() && !fixed => 1.0 / diagonal,
@@ -120,7 +119,10 @@ impl Stepper for Conjugate {
             }
             self.products_since_blocks += 1;
             let mut product = objective.likelihood.product(&curvature, &search)?;
-            product.iter_mut().zip(search.iter().zip(&objective.l2)).for_each(|(sum, (value, l2))| *sum += l2 * value);
+            product
+                .iter_mut()
+                .zip(search.iter().zip(&objective.l2))
+                .for_each(|(sum, (value, l2))| *sum += l2 * value);
             let length = size / dot(&search, &product);
             if !(length > 0.0 && length.is_finite()) {
                 break;
@@ -131,12 +133,14 @@ impl Stepper for Conjugate {
             preconditioner.apply(&residual, &mut solved);
             let next_size = dot(&residual, &solved);
             // Far from the optimum the quadratic model is not worth solving well.
-            let accuracy = (env("K", 1.0) * fall / point.value).powf(env("P", 0.5)).min(env("ETA", 0.1)).max(0.1 * enough / fall).min(env("ETA", 0.1));
+            let accuracy = (fall / point.value).sqrt().max(0.1 * enough / fall).min(0.1);
             if next_size <= accuracy * first_size {
-                if env("TRACE", 0.0) > 0.0 { eprintln!("cg {products} fall {fall:e} value {}", point.value); }
                 break;
             }
-            search.iter_mut().zip(&solved).for_each(|(search, solved)| *search = solved + next_size / size * *search);
+            search
+                .iter_mut()
+                .zip(&solved)
+                .for_each(|(search, solved)| *search = solved + next_size / size * *search);
             size = next_size;
         }
         Ok(Some(direction))

@@ -54,7 +54,8 @@ impl Descent<'_> {
 
     /// The fall that the first-order model predicts for a full step.
     pub fn fall(&self, direction: &[f64]) -> f64 {
-        -dot(&self.point.gradient, direction) - self.objective.l1_change(&self.point.parameters, direction, 1.0)
+        -dot(&self.point.gradient, direction)
+            - self.objective.l1_change(&self.point.parameters, direction, 1.0)
     }
 
     /// Whether a fall that followed `previous` shows that rounding has the last word.
@@ -65,7 +66,9 @@ impl Descent<'_> {
     /// A fall that one parameter alone is sure to give, whatever a stepper makes of the curvature.
     fn least_fall(&self) -> f64 {
         let squares = self.objective.likelihood.design.squares.iter().cycle();
-        let fall = |(at, (l2, squares)): (usize, (&f64, &f64))| self.objective.violation(&self.point, at).powi(2) / (0.25 * squares + l2);
+        let fall = |(at, (l2, squares)): (usize, (&f64, &f64))| {
+            self.objective.violation(&self.point, at).powi(2) / (0.25 * squares + l2)
+        };
         self.objective.l2.iter().zip(squares).enumerate().map(fall).fold(0.0, f64::max)
     }
 
@@ -73,20 +76,29 @@ impl Descent<'_> {
     pub fn run(&mut self, stepper: &mut dyn Stepper, goal: Goal) -> Result<bool> {
         let mut previous = f64::INFINITY;
         loop {
-            let is_level = (0..self.point.gradient.len()).all(|at| self.objective.violation(&self.point, at) <= goal.gradient);
+            let is_level = (0..self.point.gradient.len())
+                .all(|at| self.objective.violation(&self.point, at) <= goal.gradient);
             let wanted = goal.absolute.max(goal.relative * self.scale());
             // A column of large numbers can keep its gradient high down to rounding error.
             let enough = if is_level { wanted } else { wanted.min(NEGLIGIBLE * 1e-4 * self.scale()) };
-            let Some(direction) = stepper.direction(self.objective, &self.point, enough)? else { return Ok(false) };
+            let Some(direction) = stepper.direction(self.objective, &self.point, enough)? else {
+                return Ok(false);
+            };
             let fall = self.fall(&direction);
             let is_close = || self.least_fall() <= 4.0 * wanted.max(NEGLIGIBLE * self.scale());
- if (fall.abs() <= enough || self.is_rounding(fall.abs(), previous)) && is_close() { return Ok(true); } else if self.iterations >= self.max_iter {
+            if (fall.abs() <= enough || self.is_rounding(fall.abs(), previous)) && is_close() {
+                return Ok(true);
+            } else if self.iterations >= self.max_iter {
                 return Ok(false);
             }
             match self.step(&direction)? {
                 Some((from, length)) => stepper.moved(&from, &self.point, length),
                 None if stepper.sharpen() => continue,
-                None => return Ok(fall.abs().max(0.25 * self.least_fall()) <= wanted.max(NEGLIGIBLE * self.scale())),
+                None => {
+                    return Ok(
+                        fall.abs().max(0.25 * self.least_fall()) <= wanted.max(NEGLIGIBLE * self.scale())
+                    );
+                }
             }
             previous = fall;
         }

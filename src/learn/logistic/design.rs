@@ -7,9 +7,10 @@
 //! layout in memory or on the number of threads.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::entries::{Compressed, Entries};
-use crate::data::{Encoded,  Numbers, Rows, TileBuffer};
+use crate::data::{Encoded, Numbers, Rows, TileBuffer};
 use crate::kernel::tile::{LANES, Upcoming, add_rows, add_squares, score_rows, sparse_add, sparse_dot};
 use crate::linalg::{add_scaled, dot, written_zeros};
 use crate::model::Coefficients;
@@ -27,7 +28,11 @@ pub struct Design<'a> {
     /// The intercept's column is 0 less a centre of -1.
     centres: Vec<f64>,
     /// How widely the middle rows of each centred column differ.
- spreads: Vec<f64>, entries: Entries, terms: usize,
+    spreads: Vec<f64>,
+    entries: Entries,
+    terms: usize,
+    /// Passes take their parts forward and backward in turn, so each starts on rows in cache.
+    is_backward: AtomicBool,
     pub intercept: Option<usize>,
     /// Each column's weighted sum of squares. It is 0 for a column that is of no use.
     pub squares: Vec<f64>,
@@ -47,15 +52,16 @@ pub struct Tile<'t> {
     pub places: Rows<'t>,
     pub dense: &'t [f64],
     design: &'t Design<'t>,
- /// What is left to fetch of the next tile, and how many loops will share that.
- upcoming: Cell<(Upcoming, usize)> }
+    /// What is left to fetch of the next tile, and how many loops will share that.
+    upcoming: Cell<(Upcoming, usize)>,
+}
 
 /// One pass over some rows.
 pub struct Pass<'p> {
     pub places: Rows<'p>,
     pub tile_rows: usize,
- /// How many products it takes with each row.
- pub products: usize,
+    /// How many products it takes with each row.
+    pub products: usize,
     /// Roughly the cycles that it takes, and the values that each part sums.
     pub work: f64,
     pub summed: usize,
@@ -63,7 +69,13 @@ pub struct Pass<'p> {
 
 impl<'a> Design<'a> {
     /// Its centres are rough until [`Self::settle`]. For `merge`, see [`Entries::split`].
-    pub fn new(encoded: &Encoded<'a>, rows: Rows<'a>, intercept: Intercept, merge: bool, exec: &Exec) -> Result<Self> {
+    pub fn new(
+        encoded: &Encoded<'a>,
+        rows: Rows<'a>,
+        intercept: Intercept,
+        merge: bool,
+        exec: &Exec,
+    ) -> Result<Self> {
         let (numbers, entries) = Entries::split(encoded, &rows, merge, exec)?;
         Ok(Self { terms: encoded.terms.count(), ..Self::of(rows, numbers, entries, intercept) })
     }
@@ -76,11 +88,22 @@ impl<'a> Design<'a> {
     }
 
     fn of(rows: Rows<'a>, numbers: Numbers<'a>, entries: Entries, intercept: Intercept) -> Self {
-        let (mut centres, spreads): (Vec<_>, _) = if intercept == Intercept::Free { middles(&numbers, &rows) } else { Default::default() };
+        let (mut centres, spreads): (Vec<_>, _) =
+            if intercept == Intercept::Free { middles(&numbers, &rows) } else { Default::default() };
         let intercept = (intercept != Intercept::None).then_some(numbers.terms.len());
         centres.resize(numbers.tile_width(), 0.0);
         centres[numbers.terms.len()] = intercept.map_or(0.0, |_| -1.0);
-        Self { rows, numbers, centres, spreads, entries, terms: 0, intercept, squares: Vec::new() }
+        Self {
+            rows,
+            numbers,
+            centres,
+            spreads,
+            entries,
+            terms: 0,
+            is_backward: AtomicBool::new(false),
+            intercept,
+            squares: Vec::new(),
+        }
     }
 
     /// Takes the columns' weighted sums of squares and the dense ones' sums, and moves the centres
@@ -119,21 +142,26 @@ impl<'a> Design<'a> {
     /// Each term that has a column, with that column and its share of it.
     pub fn links(&self) -> impl Iterator<Item = (usize, usize, f64)> {
         let dense = self.numbers.terms.iter().enumerate().map(|(column, &term)| (term, column, 1.0));
-        dense.chain(self.entries.links.iter().map(|link| (link.term as usize, link.column as usize, link.share)))
+        dense.chain(
+            self.entries.links.iter().map(|link| (link.term as usize, link.column as usize, link.share)),
+        )
     }
 
     pub fn to_coefficients(&self, parameters: &[f64]) -> Coefficients<'static> {
         let functions = parameters.chunks_exact(self.columns());
         let (mut slopes, mut intercepts) = (vec![0.0; functions.len() * self.terms], Vec::new());
         for (function, values) in functions.enumerate() {
-            self.links().for_each(|(term, column, share)| slopes[function * self.terms + term] = share * values[column]);
+            self.links().for_each(|(term, column, share)| {
+                slopes[function * self.terms + term] = share * values[column]
+            });
             intercepts.push(0.0 - dot(&self.centres, values));
         }
         Coefficients { slopes: slopes.into(), intercepts: intercepts.into() }
     }
 
     pub fn to_parameters(&self, coefficients: &Coefficients) -> Vec<f64> {
-        let mut parameters = vec![0.0; coefficients.functions() * self.columns()]; for (function, values) in parameters.chunks_exact_mut(self.columns()).enumerate() {
+        let mut parameters = vec![0.0; coefficients.functions() * self.columns()];
+        for (function, values) in parameters.chunks_exact_mut(self.columns()).enumerate() {
             let slopes = coefficients.slopes_of(function);
             self.links().for_each(|(term, column, share)| values[column] += share * slopes[term]);
             if let Some(intercept) = self.intercept {
@@ -145,8 +173,17 @@ impl<'a> Design<'a> {
 
     /// A pass over all rows that takes `products` products with each.
     pub fn pass(&self, products: usize, summed: usize) -> Pass<'static> {
-        let (rows, width, entries) = (self.rows() as f64, self.dense_columns() as f64, self.sparse().entries() as f64); let work = rows * (10.0 + 0.5 * width) + products as f64 * (rows * (5.0 + 0.2 * width) + 2.0 * entries);
-        Pass { places: Rows::Range(0..self.rows()), tile_rows: self.numbers.tile_rows(), products, work, summed }
+        let (rows, width, entries) =
+            (self.rows() as f64, self.dense_columns() as f64, self.sparse().entries() as f64);
+        let work =
+            rows * (10.0 + 0.5 * width) + products as f64 * (rows * (5.0 + 0.2 * width) + 2.0 * entries);
+        Pass {
+            places: Rows::Range(0..self.rows()),
+            tile_rows: self.numbers.tile_rows(),
+            products,
+            work,
+            summed,
+        }
     }
 
     /// Visits every tile, in parts that each have a state of their own.
@@ -163,8 +200,16 @@ impl<'a> Design<'a> {
         let parts = affordable.clamp(1, (MOST_SUMMED / pass.summed.max(1)).clamp(2, MOST_PARTS));
         let part_rows = pass.places.len().div_ceil(1 << parts.ilog2()).next_multiple_of(LANES);
         let check_every = (1e6 * pass.places.len() as f64 / (pass.work * pass.tile_rows as f64)) as usize + 1;
-        exec.try_map(pass.places.chunks(part_rows), |places, _| {
-            let (mut state, mut buffer, mut listed) = (start(), TileBuffer::for_loops(pass.products), Vec::new());
+        let (mut parts, is_backward) = (
+            pass.places.chunks(part_rows).collect::<Vec<_>>(),
+            self.is_backward.fetch_xor(pass.places.len() == self.rows(), Relaxed),
+        );
+        if is_backward {
+            parts.reverse();
+        }
+        let mut states = exec.try_map(parts, |places, _| {
+            let (mut state, mut buffer, mut listed) =
+                (start(), TileBuffer::for_loops(pass.products), Vec::new());
             for (index, places) in places.chunks(pass.tile_rows).enumerate() {
                 if (index + 1) % check_every == 0 {
                     exec.check()?;
@@ -177,10 +222,18 @@ impl<'a> Design<'a> {
                         Rows::List(&listed)
                     }
                 };
-                let (dense, upcoming) = self.numbers.tile(&rows, &self.centres, &mut buffer); visit(&Tile { places, dense, design: self, upcoming: Cell::new((upcoming, pass.products)) }, &mut state);
+                let (dense, upcoming) = self.numbers.tile(&rows, &self.centres, &mut buffer);
+                visit(
+                    &Tile { places, dense, design: self, upcoming: Cell::new((upcoming, pass.products)) },
+                    &mut state,
+                );
             }
             Ok(state)
-        })
+        })?;
+        if is_backward {
+            states.reverse();
+        }
+        Ok(states)
     }
 
     /// The totals of what `visit` adds to its sums. It also gets working memory.
@@ -207,7 +260,8 @@ pub fn total(parts: impl Iterator<Item = Vec<f64>>) -> Vec<f64> {
 /// Each column's median over a few rows, and their spread but for the extremes.
 fn middles(numbers: &Numbers, rows: &Rows) -> (Vec<f64>, Vec<f64>) {
     const TAKEN: usize = 9;
-    let taken: [u32; TAKEN] = std::array::from_fn(|at| rows.get((2 * at + 1) * rows.len() / (2 * TAKEN)) as u32);
+    let taken: [u32; TAKEN] =
+        std::array::from_fn(|at| rows.get((2 * at + 1) * rows.len() / (2 * TAKEN)) as u32);
     let (width, mut buffer) = (numbers.tile_width(), TileBuffer::default());
     let (tile, _) = numbers.tile(&Rows::List(&taken), &vec![0.0; width], &mut buffer);
     let middle = |column| {
@@ -224,13 +278,13 @@ impl Tile<'_> {
     }
 
     fn share_to_fetch(&self) -> Upcoming {
- let (mut upcoming, loops) = self.upcoming.get();
- let share = upcoming.take(loops.max(1));
- self.upcoming.set((upcoming, loops.saturating_sub(1)));
- share
-}
+        let (mut upcoming, loops) = self.upcoming.get();
+        let share = upcoming.take(loops.max(1));
+        self.upcoming.set((upcoming, loops.saturating_sub(1)));
+        share
+    }
 
-/// Its rows' weights, which are 1 without any, and then zeros.
+    /// Its rows' weights, which are 1 without any, and then zeros.
     pub fn gather(&self, weights: Option<&[f64]>, out: &mut Vec<f64>) {
         out.clear();
         match (weights, &self.places) {
@@ -263,7 +317,9 @@ impl Tile<'_> {
 
     /// Adds the rows, times each run of `factors`, to a function's worth of `sums`.
     pub fn add_rows(&self, factors: &[f64], sums: &mut [f64]) {
-        for (factors, sums) in factors.chunks_exact(self.padded()).zip(sums.chunks_exact_mut(self.design.columns())) {
+        for (factors, sums) in
+            factors.chunks_exact(self.padded()).zip(sums.chunks_exact_mut(self.design.columns()))
+        {
             add_rows(self.dense, factors, &mut sums[..self.design.dense_columns()], self.share_to_fetch());
             self.each_sparse(|row, columns, values| sparse_add(columns, values, factors[row], sums));
         }
@@ -271,10 +327,15 @@ impl Tile<'_> {
 
     /// The same with the squares of the rows' values.
     pub fn add_squares(&self, factors: &[f64], sums: &mut [f64]) {
-        for (factors, sums) in factors.chunks_exact(self.padded()).zip(sums.chunks_exact_mut(self.design.columns())) {
+        for (factors, sums) in
+            factors.chunks_exact(self.padded()).zip(sums.chunks_exact_mut(self.design.columns()))
+        {
             add_squares(self.dense, factors, &mut sums[..self.design.dense_columns()]);
             self.each_sparse(|row, columns, values| {
-                columns.iter().zip(values).for_each(|(&at, value)| sums[at as usize] += factors[row] * value * value);
+                columns
+                    .iter()
+                    .zip(values)
+                    .for_each(|(&at, value)| sums[at as usize] += factors[row] * value * value);
             });
         }
     }

@@ -69,7 +69,12 @@ impl Entries {
     ///
     /// With `merge`, the terms that occur in just one row share a column for that row. Under an L2
     /// penalty that is exact, as their coefficients are in proportion to their values.
-    pub fn split<'a>(encoded: &Encoded<'a>, rows: &Rows, merge: bool, exec: &Exec) -> Result<(Numbers<'a>, Self)> {
+    pub fn split<'a>(
+        encoded: &Encoded<'a>,
+        rows: &Rows,
+        merge: bool,
+        exec: &Exec,
+    ) -> Result<(Numbers<'a>, Self)> {
         let mut numbers = encoded.numbers();
         if !encoded.has_entries() {
             let entries = Self::none(&numbers);
@@ -87,11 +92,14 @@ impl Entries {
         }
 
         let (mut links, mut next) = (Vec::with_capacity(counts.len()), numbers.tile_width() as u32);
-        for ((term, column), &count) in (0..).zip(&mut column_of).zip(&counts) {
-            if *column == NOWHERE && count > u32::from(merge) {
-                links.push(Link { term, column: next, share: 1.0 });
-                (*column, next) = (next, next + 1);
-            }
+        // The commonest terms come first, so that they share cache lines.
+        let has_own =
+            |&term: &u32| counts[term as usize] > u32::from(merge) && column_of[term as usize] == NOWHERE;
+        let mut own: Vec<u32> = (0..counts.len() as u32).filter(has_own).collect();
+        own.sort_by_key(|&term| counts[term as usize].leading_zeros());
+        for term in own {
+            links.push(Link { term, column: next, share: 1.0 });
+            (column_of[term as usize], next) = (next, next + 1);
         }
         let Compressed { ends, places, values } = &mut by_row;
         let (mut start, mut kept) = (0, 0);

@@ -10,7 +10,7 @@ use crate::linalg::{Symmetric, add_scaled};
 /// The most coefficients, intercepts included, for which a Hessian is ever formed.
 pub const MOST_COEFFICIENTS: usize = 2048;
 /// Matrix products need this many rows at a time to run at full speed.
-const TILE_ROWS: usize = 256;
+const TILE_ROWS: usize = 128;
 
 impl Likelihood<'_> {
     pub fn has_hessian(&self) -> bool {
@@ -49,23 +49,42 @@ impl Likelihood<'_> {
         let sample = (rows < all).then(|| spread_sample(all, rows));
         let places = sample.as_deref().map_or(Rows::Range(0..all), Rows::List);
         let share = all as f64 / places.len() as f64;
-        let pass = Pass { places, tile_rows: TILE_ROWS, products: 0, work: self.gram_work(rows, count, size), summed: count * size * size };
-        let start = || ((0..count).map(|_| Symmetric::zeros(size)).collect::<Vec<_>>(), Work::default(), Vec::new(), Vec::new());
-        let mut parts = self.design.fold(&pass, self.exec, start, |tile, (grams, work, factors, scaled)| {
-            factors.clear();
-            weigh(tile, work, factors);
-            factors.iter_mut().for_each(|factor| *factor *= share);
-            scaled.resize(tile.dense.len(), 0.0);
-            for (gram, factors) in grams.iter_mut().zip(factors.chunks_exact(tile.padded())) {
-                scale_rows(tile.dense, factors, scaled);
-                gram.add_lower_product(tile.dense, scaled, width);
-                if size > width {
-                    tile.each_sparse(|row, columns, values| {
-                        add_sparse_row(gram, (columns, values), factors[row], &scaled[row * width..][..width]);
-                    });
+        let pass = Pass {
+            places,
+            tile_rows: TILE_ROWS,
+            products: 0,
+            work: self.gram_work(rows, count, size),
+            summed: count * size * size,
+        };
+        let start = || {
+            (
+                (0..count).map(|_| Symmetric::zeros(size)).collect::<Vec<_>>(),
+                Work::default(),
+                Vec::new(),
+                Vec::new(),
+            )
+        };
+        let mut parts =
+            self.design.fold(&pass, self.exec, start, |tile, (grams, work, factors, scaled)| {
+                factors.clear();
+                weigh(tile, work, factors);
+                factors.iter_mut().for_each(|factor| *factor *= share);
+                scaled.resize(tile.dense.len(), 0.0);
+                for (gram, factors) in grams.iter_mut().zip(factors.chunks_exact(tile.padded())) {
+                    scale_rows(tile.dense, factors, scaled);
+                    gram.add_lower_product(tile.dense, scaled, width);
+                    if size > width {
+                        tile.each_sparse(|row, columns, values| {
+                            add_sparse_row(
+                                gram,
+                                (columns, values),
+                                factors[row],
+                                &scaled[row * width..][..width],
+                            );
+                        });
+                    }
                 }
-            }
-        })?;
+            })?;
         let whole = |which: usize| {
             let values = total(parts.iter_mut().map(|part| std::mem::take(&mut part.0[which].values)));
             let mut gram = Symmetric { values, size };
@@ -77,7 +96,8 @@ impl Likelihood<'_> {
 
     /// `XᵀX` with the rows' weights.
     pub fn gram(&self, rows: usize) -> Result<Symmetric> {
-        let weigh = |tile: &Tile, _: &mut Work, factors: &mut Vec<f64>| tile.gather(self.outcomes.weights, factors);
+        let weigh =
+            |tile: &Tile, _: &mut Work, factors: &mut Vec<f64>| tile.gather(self.outcomes.weights, factors);
         Ok(self.grams((rows, 1, self.design.columns()), weigh)?.remove(0))
     }
 
@@ -102,7 +122,11 @@ impl Likelihood<'_> {
         for ((a, b), gram) in self.pairs().zip(grams) {
             for (down, across, sign) in [(a, a, 1.0), (b, b, 1.0), (a, b, -1.0), (b, a, -1.0)] {
                 for row in 0..columns {
-                    add_scaled(&mut hessian.row_mut(down * columns + row)[across * columns..], sign, gram.row(row));
+                    add_scaled(
+                        &mut hessian.row_mut(down * columns + row)[across * columns..],
+                        sign,
+                        gram.row(row),
+                    );
                 }
             }
         }
@@ -113,7 +137,8 @@ impl Likelihood<'_> {
     pub fn cover_rare_columns(&self, gram: &mut Symmetric) {
         let squares = &self.design.squares[..gram.size];
         let live = || squares.iter().enumerate().filter(|&(_, &squares)| squares > 0.0);
-        let typical = live().map(|(column, squares)| gram.row(column)[column] / squares).sum::<f64>() / live().count() as f64;
+        let typical = live().map(|(column, squares)| gram.row(column)[column] / squares).sum::<f64>()
+            / live().count() as f64;
         for (column, squares) in live() {
             let diagonal = &mut gram.row_mut(column)[column];
             if *diagonal < 0.01 * typical * squares {
@@ -124,11 +149,20 @@ impl Likelihood<'_> {
 }
 
 #[inline(always)]
-fn add_sparse_row(gram: &mut Symmetric, (columns, values): (&[u32], &[f64]), factor: f64, scaled_dense: &[f64]) {
+fn add_sparse_row(
+    gram: &mut Symmetric,
+    (columns, values): (&[u32], &[f64]),
+    factor: f64,
+    scaled_dense: &[f64],
+) {
     for (at, (&column, &value)) in columns.iter().zip(values).enumerate() {
-        gram.row_mut(column as usize).iter_mut().zip(scaled_dense).for_each(|(sum, dense)| *sum += value * dense);
+        gram.row_mut(column as usize)
+            .iter_mut()
+            .zip(scaled_dense)
+            .for_each(|(sum, dense)| *sum += value * dense);
         for (&other, other_value) in columns[..=at].iter().zip(values) {
-            gram.row_mut(column.max(other) as usize)[column.min(other) as usize] += factor * value * other_value;
+            gram.row_mut(column.max(other) as usize)[column.min(other) as usize] +=
+                factor * value * other_value;
         }
     }
 }

@@ -112,7 +112,8 @@ impl Model<'_, Explicit<'_>> {
             let diagonal = &mut matrix.row_mut(row)[row];
             *diagonal += self.objective.l2[parameter] + 1e-13 * *diagonal;
         }
-        let mut step: Vec<f64> = support.iter().map(|&at| -self.slope(at) - self.l1(at).copysign(self.values[at])).collect();
+        let mut step: Vec<f64> =
+            support.iter().map(|&at| -self.slope(at) - self.l1(at).copysign(self.values[at])).collect();
         Cholesky::new(matrix, |_| false).solve(&mut step);
         let reach = |(&at, step): (&usize, &f64)| match -self.values[at] / step {
             length if length > 0.0 && self.l1(at) > 0.0 => length,
@@ -143,7 +144,11 @@ impl Lasso {
         const MOST_ROUNDS: usize = 30;
         const MOST_SOLVES: usize = 8;
         let parameters: Vec<usize> = (0..self.hessian.size).filter(|&at| !objective.fixed[at]).collect();
-        let quadratic = Explicit { hessian: &self.hessian, parameters: &parameters, slopes: vec![0.0; self.hessian.size] };
+        let quadratic = Explicit {
+            hessian: &self.hessian,
+            parameters: &parameters,
+            slopes: vec![0.0; self.hessian.size],
+        };
         let (mut model, mut total) = (Model::new(objective, point, &parameters, quadratic), 0.0);
         let mut is_solved = false;
         for _ in 0..MOST_ROUNDS {
@@ -162,10 +167,12 @@ impl Lasso {
             if is_settled && (is_solved || total > enough && parameters.len() > 100) {
                 break;
             }
-            is_solved = (0..MOST_SOLVES).any(|_| objective.likelihood.exec.check().is_err() || model.solve_support());
+            is_solved =
+                (0..MOST_SOLVES).any(|_| objective.likelihood.exec.check().is_err() || model.solve_support());
         }
         let direction = model.direction();
-        let fall = -dot(&direction, &point.gradient) - objective.l1_change(&point.parameters, &direction, 1.0);
+        let fall =
+            -dot(&direction, &point.gradient) - objective.l1_change(&point.parameters, &direction, 1.0);
         Ok((direction, fall))
     }
 }
@@ -173,21 +180,25 @@ impl Lasso {
 impl Stepper for Lasso {
     fn direction(&mut self, objective: &Objective, point: &Point, enough: f64) -> Result<Option<Vec<f64>>> {
         let kept = (!self.schedule.is_forced).then(|| self.solve(objective, point, enough)).transpose()?;
-        let (direction, fall) = match kept.filter(|kept| !self.schedule.is_due(objective, point, kept.1, enough)) {
-            Some(kept) => kept,
-            None => {
-                self.hessian = self.schedule.hessian(objective, point)?;
-                self.solve(objective, point, enough)?
-            }
-        };
+        let (direction, fall) =
+            match kept.filter(|kept| !self.schedule.is_due(objective, point, kept.1, enough)) {
+                Some(kept) => kept,
+                None => {
+                    self.hessian = self.schedule.hessian(objective, point)?;
+                    self.solve(objective, point, enough)?
+                }
+            };
         self.schedule.predicted(fall);
         Ok(Some(direction))
     }
 
     fn moved(&mut self, from: &Point, to: &Point, length: f64) {
         self.schedule.moved(length);
-        let (step, change) = (difference(&to.parameters, &from.parameters), difference(&to.loss_gradient, &from.loss_gradient));
-        
+        let (step, change) = (
+            difference(&to.parameters, &from.parameters),
+            difference(&to.loss_gradient, &from.loss_gradient),
+        );
+
         let expected = self.hessian.times(&step);
         let (found, assumed) = (dot(&step, &change), dot(&step, &expected));
         if found > 0.05 * assumed && found < 20.0 * assumed {

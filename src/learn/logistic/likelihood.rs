@@ -10,6 +10,10 @@ use crate::kernel::tile::{LANES, Upcoming, add_rows};
 use crate::linalg::{add_scaled, dot};
 use crate::{Exec, Result};
 
+/// A row that is badly wrong pulls hard but has no curvature. A column of few rows would leap, so
+/// coordinate descent takes each row's own class to have at least this probability.
+const LEAST_CHANCE: f64 = 0.05;
+
 /// The answers, one for each of a design's rows.
 #[derive(Clone, Copy)]
 pub struct Outcomes<'a> {
@@ -63,21 +67,33 @@ pub struct Evaluated {
     pub parameters: Vec<f64>,
     pub loss: f64,
     pub gradient: Vec<f64>,
- /// For each function, the sum of its rows' curvatures.
- pub curvatures: Vec<f64> }
+    /// For each function, the sum of its rows' curvatures.
+    pub curvatures: Vec<f64>,
+}
 
 /// The first pass over a design, which also measures its columns and settles their centres.
-pub fn first_pass(design: &mut Design, outcomes: Outcomes, parameters: Vec<f64>, exec: &Exec) -> Result<Evaluated> {
+pub fn first_pass(
+    design: &mut Design,
+    outcomes: Outcomes,
+    parameters: Vec<f64>,
+    exec: &Exec,
+) -> Result<Evaluated> {
     let (columns, width) = (design.columns(), design.dense_columns());
-    let (mut first, mut squares) = Likelihood { design, outcomes, exec }.evaluate_and(parameters, columns + width, |tile, weights, sums| {
-        let (squares, sums) = sums.split_at_mut(columns);
-        tile.add_squares(weights, squares);
-        add_rows(tile.dense, weights, sums, Upcoming::default());
-    })?;
+    let (mut first, mut squares) = Likelihood { design, outcomes, exec }.evaluate_and(
+        parameters,
+        columns + width,
+        |tile, weights, sums| {
+            let (squares, sums) = sums.split_at_mut(columns);
+            tile.add_squares(weights, squares);
+            add_rows(tile.dense, weights, sums, Upcoming::default());
+        },
+    )?;
     let sums = squares.split_off(columns);
     let shifts = design.settle(squares, &sums);
     if let Some(intercept) = design.intercept {
-        for (parameters, gradient) in first.parameters.chunks_exact_mut(columns).zip(first.gradient.chunks_exact_mut(columns)) {
+        for (parameters, gradient) in
+            first.parameters.chunks_exact_mut(columns).zip(first.gradient.chunks_exact_mut(columns))
+        {
             parameters[intercept] += dot(&shifts, parameters);
             let slope = gradient[intercept];
             add_scaled(gradient, -slope, &shifts);
@@ -126,19 +142,36 @@ impl Likelihood<'_> {
     }
 
     /// In the same pass, `also` adds to `more` further sums, given a tile and its weights.
-    fn evaluate_and(&self, parameters: Vec<f64>, more: usize, also: impl Fn(&Tile, &[f64], &mut [f64]) + Sync) -> Result<(Evaluated, Vec<f64>)> {
-        let (size, totals) = (self.size(), LANES * (1 + self.outcomes.functions())); let pass = Pass { summed: size + totals + more, ..self.pass() };
+    fn evaluate_and(
+        &self,
+        parameters: Vec<f64>,
+        more: usize,
+        also: impl Fn(&Tile, &[f64], &mut [f64]) + Sync,
+    ) -> Result<(Evaluated, Vec<f64>)> {
+        let (size, totals) = (self.size(), LANES * (1 + self.outcomes.functions()));
+        let pass = Pass { summed: size + totals + more, ..self.pass() };
         let mut gradient = self.design.sum(&pass, self.exec, |tile, sums, work: &mut Work| {
-            let (sums, others) = sums.split_at_mut(size + totals); let (gradient, totals) = sums.split_at_mut(size);
-            self.read(tile, &parameters, work); also(tile, &work.weights, others); work.losses.resize(tile.padded(), 0.0);
+            let (sums, others) = sums.split_at_mut(size + totals);
+            let (gradient, totals) = sums.split_at_mut(size);
+            self.read(tile, &parameters, work);
+            also(tile, &work.weights, others);
+            work.losses.resize(tile.padded(), 0.0);
             residuals(&mut work.scores, &work.labels, &work.weights, &mut work.losses, &mut work.spare);
             add_by_lane(&mut totals[..LANES], &work.losses, &work.losses, |loss, _| loss);
- for (sums, residuals) in totals[LANES..].chunks_exact_mut(LANES).zip(work.scores.chunks_exact(tile.padded())) {
-   add_by_lane(sums, residuals, &work.weights, |residual, weight| residual.abs() * (1.0 - residual.abs() / (weight + f64::MIN_POSITIVE)));
- }
+            for (sums, residuals) in
+                totals[LANES..].chunks_exact_mut(LANES).zip(work.scores.chunks_exact(tile.padded()))
+            {
+                add_by_lane(sums, residuals, &work.weights, |residual, weight| {
+                    residual.abs() * (1.0 - residual.abs() / (weight + f64::MIN_POSITIVE))
+                });
+            }
             tile.add_rows(&work.scores, gradient);
         })?;
-        let others = gradient.split_off(size + totals); let mut curvatures: Vec<f64> = gradient.split_off(size).chunks(LANES).map(|lanes| lanes.iter().sum()).collect(); let loss = curvatures.remove(0); Ok((Evaluated { parameters, loss, gradient, curvatures }, others))
+        let others = gradient.split_off(size + totals);
+        let mut curvatures: Vec<f64> =
+            gradient.split_off(size).chunks(LANES).map(|lanes| lanes.iter().sum()).collect();
+        let loss = curvatures.remove(0);
+        Ok((Evaluated { parameters, loss, gradient, curvatures }, others))
     }
 
     /// Appends, for each function, what each row adds to its own block of the Hessian. It needs
@@ -147,20 +180,24 @@ impl Likelihood<'_> {
         let classes = || work.scores.chunks_exact(work.weights.len());
         let rows = |class| work.weights.iter().zip(classes().nth(class).expect("a class"));
         match self.outcomes.functions() {
-            1 => out.extend(rows(1).zip(&work.scores).map(|((weight, second), first)| weight * first * second)),
-            count => out.extend((0..count).flat_map(rows).map(|(weight, own)| weight * own * (1.0 - own).max(1e-16))),
+            1 => {
+                out.extend(rows(1).zip(&work.scores).map(|((weight, second), first)| weight * first * second))
+            }
+            count => out
+                .extend((0..count).flat_map(rows).map(|(weight, own)| weight * own * (1.0 - own).max(1e-16))),
         }
     }
 
     pub fn curvature(&self, parameters: &[f64]) -> Result<Curvature> {
         let start = || (vec![0.0; self.size()], Vec::new(), Vec::new(), Work::default());
-        let parts = self.design.fold(&self.pass(), self.exec, start, |tile, (diagonal, by_tile, own, work)| {
-            self.read_probabilities(tile, parameters, work);
-            own.clear();
-            self.own_curvatures(work, own);
-            tile.add_squares(own, diagonal);
-            by_tile.extend_from_slice(if self.outcomes.functions() == 1 { own } else { &work.scores });
-        })?;
+        let parts =
+            self.design.fold(&self.pass(), self.exec, start, |tile, (diagonal, by_tile, own, work)| {
+                self.read_probabilities(tile, parameters, work);
+                own.clear();
+                self.own_curvatures(work, own);
+                tile.add_squares(own, diagonal);
+                by_tile.extend_from_slice(if self.outcomes.functions() == 1 { own } else { &work.scores });
+            })?;
         let by_tile = parts.iter().map(|part| &part.1[..]).collect::<Vec<_>>().concat();
         Ok(Curvature { by_tile, diagonal: total(parts.into_iter().map(|part| part.0)) })
     }
@@ -177,7 +214,10 @@ impl Likelihood<'_> {
                 means.clear();
                 means.resize(rows, 0.0);
                 for (scores, own) in scores.chunks_exact(rows).zip(own.chunks_exact(rows)) {
-                    means.iter_mut().zip(scores.iter().zip(own)).for_each(|(mean, (score, own))| *mean += score * own);
+                    means
+                        .iter_mut()
+                        .zip(scores.iter().zip(own))
+                        .for_each(|(mean, (score, own))| *mean += score * own);
                 }
                 for scores in scores.chunks_exact_mut(rows) {
                     let by_row = scores.iter_mut().zip(means.iter().zip(&*weights));
@@ -189,7 +229,7 @@ impl Likelihood<'_> {
         })
     }
 
-    /// For each function, a value for each row: see [`Curvature`].
+    /// For each function, a value for each row, as in [`Curvature`].
     pub fn by_function(&self, parameters: &[f64]) -> Result<Vec<Vec<f64>>> {
         let functions = self.outcomes.functions();
         let start = || (vec![Vec::new(); functions], Vec::new(), Work::default());
@@ -197,12 +237,21 @@ impl Likelihood<'_> {
             self.read_probabilities(tile, parameters, work);
             if functions == 1 {
                 own.clear();
-                self.own_curvatures(work, own);
+                let (firsts, seconds) = work.scores.split_at(tile.padded());
+                for (row, &label) in work.labels.iter().enumerate() {
+                    let (right, wrong) =
+                        if label == 0 { (firsts[row], seconds[row]) } else { (seconds[row], firsts[row]) };
+                    own.push(work.weights[row] * wrong * right.max(LEAST_CHANCE));
+                }
             }
             let runs = if functions == 1 { own } else { &mut work.scores }.chunks_exact(tile.padded());
-            columns.iter_mut().zip(runs).for_each(|(column, run)| column.extend_from_slice(&run[..tile.places.len()]));
+            columns
+                .iter_mut()
+                .zip(runs)
+                .for_each(|(column, run)| column.extend_from_slice(&run[..tile.places.len()]));
         })?;
-        let whole = |function: usize| parts.iter().map(|part| &part.0[function][..]).collect::<Vec<_>>().concat();
+        let whole =
+            |function: usize| parts.iter().map(|part| &part.0[function][..]).collect::<Vec<_>>().concat();
         Ok((0..functions).map(whole).collect())
     }
 }

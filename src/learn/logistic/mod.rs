@@ -9,10 +9,13 @@ mod descent;
 mod design;
 mod entries;
 mod hessian;
+mod implicit;
 mod lasso;
 mod likelihood;
 mod newton;
 mod objective;
+mod path;
+mod report;
 mod sample;
 mod schedule;
 mod separation;
@@ -26,14 +29,15 @@ use std::sync::Arc;
 pub use collinear::Collinear;
 use design::{Design, Intercept};
 pub use hessian::MOST_COEFFICIENTS;
-use likelihood::{Evaluated, Likelihood, first_pass};use objective::Point;
+use likelihood::{Evaluated, Likelihood, first_pass};
+pub use report::LogisticFit;
 use sample::Sample;
-use solve::{Solution, Solver, null_model};
+use solve::{Solver, null_model};
 
 use crate::data::{Dataset, Encoded, LARGEST_NUMBER, Reference, Terms};
 use crate::error::ensure;
-use crate::linalg::Cholesky;
-use crate::model::{Coefficients, Linear};
+
+use crate::model::Coefficients;
 use crate::{Exec, Result};
 
 /// What is added to the weighted sum of the rows' losses.
@@ -87,30 +91,6 @@ impl Default for Logistic {
     }
 }
 
-pub struct LogisticFit {
-    pub model: Linear,
-    pub iterations: usize,
-    pub converged: bool,
-    /// The classes that had weight.
-    pub present: Vec<usize>,
-    pub log_likelihood: f64,
-    /// With the intercept and offset alone.  A fit in a path has NaN.
-    pub null_log_likelihood: f64,
-    pub collinear: Vec<Collinear>,
-    /// The terms that separate the classes, if an unpenalised fit has no finite optimum.
-    pub separating: Option<Vec<usize>>,
-    /// A root `R` of the inverse Hessian `RᵀR`, of an unpenalised or Firth fit of up to
-    /// [`MOST_COEFFICIENTS`]. Each row of it is a function for each present class but the first,
-    /// which the others are measured against.
-    pub covariance_root: Option<Coefficients<'static>>,
-}
-
-impl LogisticFit {
-    fn of(terms: &Arc<Terms>, sample: &Sample, coefficients: Coefficients<'static>) -> Self {
-        Self { model: Linear { terms: terms.clone(), coefficients: sample.widen(coefficients) }, iterations: 0, converged: true, present: sample.present.clone(), log_likelihood: 0.0, null_log_likelihood: f64::NAN, collinear: Vec::new(), separating: None, covariance_root: None }
-    }
-}
-
 impl Logistic {
     /// `offset` is added to the scores. `start` is used if it has the right shape.
     pub fn fit(
@@ -122,60 +102,20 @@ impl Logistic {
         exec: &Exec,
     ) -> Result<LogisticFit> {
         let sample = Sample::new(data, offset, None)?;
-        ensure!(sample.present.len() > 1, "y has only one class with any weight, but logistic regression needs at least 2 classes.");
-let terms = self.terms(data, &[penalty], exec)?;
+        ensure!(
+            sample.present.len() > 1,
+            "y has only one class with any weight, but logistic regression needs at least 2 classes."
+        );
+        let terms = self.terms(data, &[penalty], exec)?;
         let encoded = Encoded::new(&terms, &data.features);
         let (design, start, null_loss) = self.begin(&encoded, &sample, &[penalty], start, exec)?;
         let solver = self.solver(data, (&design, &sample), &terms, exec);
         let solution = solver.solve(penalty, start)?;
         Ok(LogisticFit {
             null_log_likelihood: -data.weight_unit * null_loss,
-            covariance_root: covariance_root(&solver, &solution)?,
-            ..self.report(&solver, &sample, &terms, &solution)
+            covariance_root: report::covariance_root(&solver, &solution)?,
+            ..LogisticFit::new(&solver, &sample, &terms, &solution)
         })
-    }
-
-    /// For each fold, which lists rows of the table, and each path: a fit for each of its penalties,
-    /// started from the one before. All have the same terms, and none a covariance.
-    pub fn fit_paths(
-        &self,
-        data: &Dataset,
-        folds: &[&[u32]],
-        paths: &[Vec<Penalty>],
-        offset: Option<&[f64]>,
-        exec: &Exec,
-    ) -> Result<Vec<Vec<LogisticFit>>> {
-        let terms = self.terms(data, &paths.concat(), exec)?;
-        let encoded = Encoded::new(&terms, &data.features);
-        let walk = |(fold, path): (&[u32], &Vec<Penalty>), _| {
-            let sample = Sample::new(data, offset, Some(fold))?;
-            if sample.present.len() == 1 {
- let nothing = || Coefficients { slopes: vec![0.0; terms.count()].into(), intercepts: vec![0.0].into() };
- return Ok(path.iter().map(|_| LogisticFit::of(&terms, &sample, nothing())).collect());
-}
-let (design, mut start, _) = self.begin(&encoded, &sample, path, None, exec)?;
-            let solver = Solver { reports: false, ..self.solver(data, (&design, &sample), &terms, exec) };
-            
-            let fit = |&penalty| {
-                let solution = solver.solve(penalty, start.clone())?;
-                exec.advance(None);
-                let fit = self.report(&solver, &sample, &terms, &solution);
-                if fit.separating.is_none() {
-                    let Point { parameters, loss, loss_gradient: gradient, curvatures, .. } = solution.point; start = Evaluated { parameters, loss, gradient, curvatures };
-                }
-                Ok(fit)
-            };
-            path.iter().map(fit).collect()
-        };
-        let mut tasks: Vec<_> = folds.iter().flat_map(|&fold| paths.iter().map(move |path| (fold, path))).collect();
-        // A task that would run beside idle threads takes its turn with all of them instead.
-        let spare = tasks.len() % exec.threads();
-        let last = tasks.split_off(tasks.len() - if 2 * spare <= exec.threads() { spare } else { 0 });
-        let mut fits = exec.try_map(tasks, walk)?;
-        for task in last {
-            fits.push(walk(task, 0)?);
-        }
-        Ok(fits)
     }
 
     fn terms(&self, data: &Dataset, penalties: &[Penalty], exec: &Exec) -> Result<Arc<Terms>> {
@@ -200,20 +140,32 @@ let (design, mut start, _) = self.begin(&encoded, &sample, path, None, exec)?;
     }
 
     /// The design, where to start, and the loss with intercepts alone.
- fn begin<'a>(&self, encoded: &Encoded<'a>, sample: &'a Sample, penalties: &[Penalty], given: Option<&Coefficients>, exec: &Exec) -> Result<(Design<'a>, Evaluated, f64)> {
+    fn begin<'a>(
+        &self,
+        encoded: &Encoded<'a>,
+        sample: &'a Sample,
+        penalties: &[Penalty],
+        given: Option<&Coefficients>,
+        exec: &Exec,
+    ) -> Result<(Design<'a>, Evaluated, f64)> {
         let intercept = match (self.fit_intercept, self.intercept_scaling) {
             (false, _) => Intercept::None,
             (true, None) => Intercept::Free,
             (true, Some(_)) => Intercept::Penalised,
         };
-        let is_ridge = |penalty: &Penalty| matches!(*penalty, Penalty::ElasticNet { l1: 0.0, l2 } if l2 > 0.0);
-        let mut design = Design::new(encoded, sample.rows(), intercept, penalties.iter().all(is_ridge), exec)?;
+        let is_ridge =
+            |penalty: &Penalty| matches!(*penalty, Penalty::ElasticNet { l1: 0.0, l2 } if l2 > 0.0);
+        let mut design =
+            Design::new(encoded, sample.rows(), intercept, penalties.iter().all(is_ridge), exec)?;
         let outcomes = sample.outcomes();
         let (null, null_loss) = null_model(&design, outcomes, exec)?;
-        let given = given.filter(|given| given.functions() == outcomes.functions() && given.check(encoded.terms).is_ok());
+        let given = given
+            .filter(|given| given.functions() == outcomes.functions() && given.check(encoded.terms).is_ok());
         let parameters = given.map_or_else(|| null.clone(), |given| design.to_parameters(given));
         let mut start = first_pass(&mut design, outcomes, parameters, exec)?;
-        if !design.squares.iter().all(|&squares| squares < 1e-3 * LARGEST_NUMBER * LARGEST_NUMBER) && let Some(error) = encoded.bad_number(&sample.rows()) {
+        if !design.squares.iter().all(|&squares| squares < 1e-3 * LARGEST_NUMBER * LARGEST_NUMBER)
+            && let Some(error) = encoded.bad_number(&sample.rows())
+        {
             return Err(error);
         }
         let likelihood = Likelihood { design: &design, outcomes, exec };
@@ -229,44 +181,20 @@ let (design, mut start, _) = self.begin(&encoded, &sample, path, None, exec)?;
         Ok((design, start, null_loss))
     }
 
-    fn solver<'a>(&'a self, data: &Dataset, (design, sample): (&'a Design, &'a Sample), terms: &Terms, exec: &'a Exec) -> Solver<'a> {
+    fn solver<'a>(
+        &'a self,
+        data: &Dataset,
+        (design, sample): (&'a Design, &'a Sample),
+        terms: &Terms,
+        exec: &'a Exec,
+    ) -> Solver<'a> {
         let likelihood = Likelihood { design, outcomes: sample.outcomes(), exec };
-        Solver { settings: self, likelihood, weight_unit: data.weight_unit, terms: terms.count(), reports: true }
-    }
-
-    fn report(&self, solver: &Solver, sample: &Sample, terms: &Arc<Terms>, solution: &Solution) -> LogisticFit {
-        let (design, columns) = (solver.likelihood.design, &solution.ending.separating);
-        let mut coefficients = design.to_coefficients(&solution.point.parameters);
-        if coefficients.functions() > 1 && self.intercept_scaling.is_none() {
-            let mean = coefficients.intercepts.iter().sum::<f64>() / coefficients.functions() as f64;
-            coefficients.intercepts.to_mut().iter_mut().for_each(|intercept| *intercept -= mean);
-        }
-        let separating = (!columns.is_empty()).then(|| {
-            let mut term_of = vec![None; design.columns()];
-            design.links().for_each(|(term, column, _)| term_of[column] = Some(term));
-            columns.iter().filter_map(|&column| term_of[column].take()).collect()
-        });
-        LogisticFit {
-            
-            iterations: solution.iterations,
-            converged: solution.ending.converged,
-            
-            log_likelihood: -solver.weight_unit * solution.point.loss,
-            
-            collinear: solution.collinear.clone(),
-            separating,
-            ..LogisticFit::of(terms, sample, coefficients)
+        Solver {
+            settings: self,
+            likelihood,
+            weight_unit: data.weight_unit,
+            terms: terms.count(),
+            reports: true,
         }
     }
-}
-
-fn covariance_root(solver: &Solver, solution: &Solution) -> Result<Option<Coefficients<'static>>> {
-    let Some(hessian) = solution.ending.hessian.as_ref().filter(|_| solution.ending.converged) else { return Ok(None) };
-    let Likelihood { design, outcomes, exec } = solver.likelihood;
-    let first = if outcomes.functions() == 1 { 0 } else { design.columns() };
-    let mut hessian = hessian.select(&(first..hessian.size).collect::<Vec<_>>());
-    hessian.values.iter_mut().for_each(|value| *value *= solver.weight_unit);
-    let factor = Cholesky::new(hessian, |at| solution.fixed[first + at]);
-    let rows = exec.map_if(solver.likelihood.size() > 200, factor.kept(), |row, _| factor.root_row(row));
-    Ok(Some(design.to_coefficients(&rows.concat())))
 }

@@ -40,7 +40,8 @@ impl Newton {
             vector.iter_mut().for_each(|value| *value *= scale);
         } else {
             for (at, value) in vector.iter_mut().enumerate() {
-                let own = point.curvatures[at / design.columns()] / weight * design.squares[at % design.columns()];
+                let own =
+                    point.curvatures[at / design.columns()] / weight * design.squares[at % design.columns()];
                 *value = if objective.fixed[at] { 0.0 } else { *value / (own + objective.l2[at]) };
             }
         }
@@ -69,42 +70,49 @@ impl Newton {
 /// miss what hides in the difference of two such columns, and take it for convergence.
 fn is_uncorrelated(objective: &Objective) -> Result<bool> {
     let (likelihood, columns) = (&objective.likelihood, objective.likelihood.design.columns());
-    let factor = Cholesky::new(likelihood.gram(3 * columns / 2 + 64)?, |column| objective.fixed[column]);
-    Ok((0..columns).all(|column| objective.fixed[column] || !factor.skips(column) && factor.pivot(column) > 0.15))
+    let factor =
+        Cholesky::new(likelihood.gram(columns + columns / 4 + 64)?, |column| objective.fixed[column]);
+    Ok((0..columns)
+        .all(|column| objective.fixed[column] || !factor.skips(column) && factor.pivot(column) > 0.08))
 }
 
 impl Stepper for Newton {
     fn direction(&mut self, objective: &Objective, point: &Point, enough: f64) -> Result<Option<Vec<f64>>> {
         let fall = |direction: &[f64]| -dot(direction, &point.gradient);
         let kept = (!self.schedule.is_forced).then(|| self.solve(objective, point));
-        let direction = match kept.filter(|kept| !self.schedule.is_due(objective, point, fall(kept), enough)) {
+        let direction = match kept.filter(|kept| !self.schedule.is_due(objective, point, fall(kept), enough))
+        {
             Some(direction) => direction,
             None => {
                 // Only the secants know the curvature of Firth's penalty.
                 if objective.firth.is_none() || self.schedule.is_forced {
                     self.secants.clear();
                 }
-                self.factor = Some((objective.factor(self.schedule.hessian(objective, point)?), point.curvatures.iter().sum()));
+                self.factor = Some((
+                    objective.factor(self.schedule.hessian(objective, point)?),
+                    point.curvatures.iter().sum(),
+                ));
                 self.solve(objective, point)
             }
         };
-        if std::env::var("TRACE").is_ok() { eprintln!("newton {:e} secants {} factor {}", fall(&direction)/point.value, self.secants.len(), self.factor.is_some()); }
-self.schedule.predicted(fall(&direction));
+        self.schedule.predicted(fall(&direction));
         Ok(Some(direction))
     }
 
     fn moved(&mut self, from: &Point, to: &Point, length: f64) {
         self.schedule.moved(length);
-        let (step, mut change) = (difference(&to.parameters, &from.parameters), difference(&to.gradient, &from.gradient));
+        let (step, mut change) =
+            (difference(&to.parameters, &from.parameters), difference(&to.gradient, &from.gradient));
         let mut product = dot(&step, &change);
- if product > 1e-8 * to.loss {
-   // The cubic through both values and slopes gives the curvature at the step's end.
-   let bend = 6.0 * (from.value - to.value) + 3.0 * (dot(&from.gradient, &step) + dot(&to.gradient, &step));
-   let scale = (1.0 + bend / product).clamp(0.3, 3.0);
-   change.iter_mut().for_each(|value| *value *= scale);
-   product *= scale;
- }
- if product > 0.0 {
+        if product > 1e-8 * to.loss {
+            // The cubic through both values and slopes gives the curvature at the step's end.
+            let bend =
+                6.0 * (from.value - to.value) + 3.0 * (dot(&from.gradient, &step) + dot(&to.gradient, &step));
+            let scale = (1.0 + bend / product).clamp(0.3, 3.0);
+            change.iter_mut().for_each(|value| *value *= scale);
+            product *= scale;
+        }
+        if product > 0.0 {
             self.secants.drain(..(self.secants.len() + 1).saturating_sub(REMEMBERED_STEPS));
             self.secants.push_back(Secant(step, change, product));
         }

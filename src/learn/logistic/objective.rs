@@ -20,7 +20,9 @@ pub struct Objective<'a> {
 pub struct Point {
     pub parameters: Vec<f64>,
     /// The negative log-likelihood alone, and its gradient.
- pub loss: f64, pub loss_gradient: Vec<f64>, pub curvatures: Vec<f64>,
+    pub loss: f64,
+    pub loss_gradient: Vec<f64>,
+    pub curvatures: Vec<f64>,
     pub value: f64,
     /// The gradient of all but the L1 penalty.
     pub gradient: Vec<f64>,
@@ -31,8 +33,12 @@ impl Objective<'_> {
         self.penalised(self.likelihood.evaluate(parameters)?)
     }
 
-    pub fn penalised(&self, Evaluated { parameters, loss, mut gradient, curvatures }: Evaluated) -> Result<Point> {
-        let loss_gradient = gradient.clone(); let pulls: Vec<f64> = parameters.iter().zip(&self.l2).map(|(parameter, l2)| parameter * l2).collect();
+    pub fn penalised(
+        &self,
+        Evaluated { parameters, loss, mut gradient, curvatures }: Evaluated,
+    ) -> Result<Point> {
+        let loss_gradient = gradient.clone();
+        let pulls: Vec<f64> = parameters.iter().zip(&self.l2).map(|(parameter, l2)| parameter * l2).collect();
         let sizes = parameters.iter().zip(&self.l1).map(|(parameter, l1)| parameter.abs() * l1);
         let mut value = loss + 0.5 * dot(&pulls, &parameters) + sizes.sum::<f64>();
         if let Some(weight) = self.firth {
@@ -53,20 +59,24 @@ impl Objective<'_> {
         }
         let root: Vec<_> = factor.kept().map(|row| factor.root_row(row)).collect();
         let pass = likelihood.design.pass(root.len() + 2, likelihood.size());
-        let shift = likelihood.design.sum(&pass, likelihood.exec, |tile, sums, (work, factors): &mut (Work, Vec<f64>)| {
-            factors.clear();
-            factors.resize(tile.padded(), 0.0);
-            for row in &root {
-                tile.scores(row, &mut work.scores);
-                factors.iter_mut().zip(&work.scores).for_each(|(sum, score)| *sum += score * score);
-            }
-            likelihood.read_probabilities(tile, parameters, work);
-            let (first, second) = work.scores.split_at(tile.padded());
-            for (row, factor) in factors.iter_mut().enumerate() {
-                *factor *= work.weights[row] * first[row] * second[row] * (second[row] - 0.5);
-            }
-            tile.add_rows(factors, sums);
-        })?;
+        let shift = likelihood.design.sum(
+            &pass,
+            likelihood.exec,
+            |tile, sums, (work, factors): &mut (Work, Vec<f64>)| {
+                factors.clear();
+                factors.resize(tile.padded(), 0.0);
+                for row in &root {
+                    tile.scores(row, &mut work.scores);
+                    factors.iter_mut().zip(&work.scores).for_each(|(sum, score)| *sum += score * score);
+                }
+                likelihood.read_probabilities(tile, parameters, work);
+                let (first, second) = work.scores.split_at(tile.padded());
+                for (row, factor) in factors.iter_mut().enumerate() {
+                    *factor *= work.weights[row] * first[row] * second[row] * (second[row] - 0.5);
+                }
+                tile.add_rows(factors, sums);
+            },
+        )?;
         add_scaled(gradient, weight, &shift);
         Ok(-0.5 * weight * factor.ln_determinant())
     }
@@ -97,7 +107,9 @@ impl Objective<'_> {
         let (columns, classes) = (self.likelihood.design.columns(), self.likelihood.outcomes.functions());
         if self.sums_to_zero() {
             let sums = total(vector.chunks_exact(columns).map(<[f64]>::to_vec));
-            vector.chunks_exact_mut(columns).for_each(|class| add_scaled(class, -1.0 / classes as f64, &sums));
+            vector
+                .chunks_exact_mut(columns)
+                .for_each(|class| add_scaled(class, -1.0 / classes as f64, &sums));
         }
     }
 

@@ -45,7 +45,9 @@ impl<'a> Sample<'a> {
             let count = |place: u32| counts[data.rows().get(place as usize)];
             let places: Vec<u32> = (0..labels.len() as u32).filter(|&place| count(place) > 0).collect();
             if weights.is_some() || places.iter().any(|&place| count(place) > 1) {
-                let weight = |&place: &u32| f64::from(count(place)) * weights.as_ref().map_or(1.0, |all| all[place as usize]);
+                let weight = |&place: &u32| {
+                    f64::from(count(place)) * weights.as_ref().map_or(1.0, |all| all[place as usize])
+                };
                 weights = Some(places.iter().map(weight).collect());
             }
             labels = select(&labels, &places).into();
@@ -56,12 +58,29 @@ impl<'a> Sample<'a> {
         ensure!(!present.is_empty(), "A training fold has no rows with any weight. Use another cv.");
         if present.len() < *classes {
             totals.retain(|&total| total > 0.0);
-            labels = labels.iter().map(|&label| present.partition_point(|&class| class < label as usize) as u32).collect();
+            labels = labels
+                .iter()
+                .map(|&label| present.partition_point(|&class| class < label as usize) as u32)
+                .collect();
         }
-        let mut sample = Self { data, listed, labels, weights, offset: offset.map(Cow::from), totals, classes: *classes, present };
-        if let Some(offset) = offset.filter(|_| sample.labels.len() < table_rows || sample.present.len() < sample.classes) {
+        let mut sample = Self {
+            data,
+            listed,
+            labels,
+            weights,
+            offset: offset.map(Cow::from),
+            totals,
+            classes: *classes,
+            present,
+        };
+        if let Some(offset) =
+            offset.filter(|_| sample.labels.len() < table_rows || sample.present.len() < sample.classes)
+        {
             let mut own = Vec::new();
-            sample.rows().iter().for_each(|row| sample.narrow(&offset[row * functions..][..functions], &mut own));
+            sample
+                .rows()
+                .iter()
+                .for_each(|row| sample.narrow(&offset[row * functions..][..functions], &mut own));
             sample.offset = Some(own.into());
         }
         Ok(sample)
@@ -72,10 +91,13 @@ impl<'a> Sample<'a> {
     }
 
     pub fn outcomes(&self) -> Outcomes<'_> {
-        Outcomes { labels: &self.labels, weights: self.weights.as_deref(), offset: self.offset.as_deref(), totals: &self.totals }
+        Outcomes {
+            labels: &self.labels,
+            weights: self.weights.as_deref(),
+            offset: self.offset.as_deref(),
+            totals: &self.totals,
+        }
     }
-
-    
 
     /// From a value for each of the model's functions to one for each of the fit's.
     fn narrow(&self, values: &[f64], out: &mut Vec<f64>) {
@@ -93,11 +115,15 @@ impl<'a> Sample<'a> {
         }
         let terms = fitted.slopes_of(0).len();
         if self.classes == 2 {
-            return Coefficients { intercepts: vec![if self.present == [0] { ABSENT } else { -ABSENT }].into(), ..fitted };
+            return Coefficients {
+                intercepts: vec![if self.present == [0] { ABSENT } else { -ABSENT }].into(),
+                ..fitted
+            };
         }
         let (mut slopes, mut intercepts) = (vec![0.0; self.classes * terms], vec![ABSENT; self.classes]);
         for (place, &class) in self.present.iter().enumerate() {
-            let (function, share) = if fitted.functions() == 1 { (0, place as f64 - 0.5) } else { (place, 1.0) };
+            let (function, share) =
+                if fitted.functions() == 1 { (0, place as f64 - 0.5) } else { (place, 1.0) };
             crate::linalg::add_scaled(&mut slopes[class * terms..], share, fitted.slopes_of(function));
             intercepts[class] = share * fitted.intercepts[function];
         }
@@ -108,7 +134,9 @@ impl<'a> Sample<'a> {
 fn class_totals(labels: &[u32], weights: Option<&[f64]>, classes: usize) -> Vec<f64> {
     let mut totals = vec![0.0; classes];
     match weights {
-        Some(weights) => labels.iter().zip(weights).for_each(|(&label, weight)| totals[label as usize] += weight),
+        Some(weights) => {
+            labels.iter().zip(weights).for_each(|(&label, weight)| totals[label as usize] += weight)
+        }
         None if classes == 2 => {
             totals[1] = labels.iter().sum::<u32>().into();
             totals[0] = labels.len() as f64 - totals[1];

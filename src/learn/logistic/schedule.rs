@@ -51,7 +51,7 @@ impl Schedule {
     /// Given the fall that the present Hessian predicts: whether the steps still to go, at the
     /// present rate, cost more than a new one and its steps.
     pub fn is_due(&mut self, objective: &Objective, point: &Point, fall: f64, enough: f64) -> bool {
-        let is_sampled = self.rows < self.all_rows ;
+        let is_sampled = self.rows < self.all_rows;
         // Until the steps are small, the Hessian itself changes as fast as they converge.
         let drift = |fall: f64| (0.3 * fall / point.loss).min(0.3);
         if self.age == 1 && is_sampled && fall > 10.0 * drift(self.falls[0]) * self.falls[0] {
@@ -61,7 +61,8 @@ impl Schedule {
             ..1.0 => (enough.max(1e-20 * fall) / fall).ln() / rate.ln(),
             _ => f64::INFINITY,
         };
-        let cost = |rows| if objective.firth.is_some() { 0.0 } else { objective.likelihood.hessian_cost(rows) };
+        let cost =
+            |rows| if objective.firth.is_some() { 0.0 } else { objective.likelihood.hessian_cost(rows) };
         let plan = |rows: usize| {
             let noise = self.noise * (1.0 / rows as f64 - 1.0 / self.all_rows as f64);
             (cost(rows) + steps(noise + drift(fall)).max(1.0), rows)
@@ -78,7 +79,6 @@ impl Schedule {
     }
 
     pub fn hessian(&mut self, objective: &Objective, point: &Point) -> Result<Symmetric> {
-        if std::env::var("TRACE").is_ok() { eprintln!("hessian {} cost {}", self.rows, objective.likelihood.hessian_cost(self.rows)); }
         (self.age, self.is_forced, self.is_exact) = (0, false, self.rows == self.all_rows);
         objective.likelihood.hessian(&point.parameters, self.rows)
     }

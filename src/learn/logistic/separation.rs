@@ -51,10 +51,15 @@ impl Margins {
                     let margin = |scores: &[f64]| match (functions, label) {
                         (1, 0) => -scores[row],
                         (1, _) => scores[row],
-                        _ => scores[label as usize * tile.padded() + row] - scores[other * tile.padded() + row],
+                        _ => {
+                            scores[label as usize * tile.padded() + row] - scores[other * tile.padded() + row]
+                        }
                     };
                     let (least, widened) = (margin(&work.scores), margin(&work.spare));
-                    *found = join(*found, Self { narrowed: if least < CERTAIN { -widened } else { 0.0 }, widened, least });
+                    *found = join(
+                        *found,
+                        Self { narrowed: if least < CERTAIN { -widened } else { 0.0 }, widened, least },
+                    );
                 }
             }
         })?;
@@ -71,14 +76,18 @@ pub fn finish(descent: &mut Descent, goal: Goal) -> Result<Ending> {
     let (objective, likelihood) = (descent.objective, &descent.objective.likelihood);
     let suspect = SUSPECT_FALL * likelihood.outcomes.weight() / likelihood.design.rows() as f64;
     let mut conjugate = (!likelihood.has_hessian()).then(|| Conjugate::new(f64::INFINITY));
-    if conjugate.is_some() && let separating @ [_, ..] = &separating_alone(likelihood)?[..] {
+    if conjugate.is_some()
+        && let separating @ [_, ..] = &separating_alone(likelihood)?[..]
+    {
         return Ok(Ending { converged: false, separating: separating.to_vec(), hessian: None });
     }
     let mut previous = f64::INFINITY;
     loop {
         let (enough, mut hessian, mut lost) = (goal.relative * descent.scale(), None, Vec::new());
         let direction = match &mut conjugate {
-            Some(conjugate) => conjugate.direction(objective, &descent.point, enough)?.expect("it never gives up"),
+            Some(conjugate) => {
+                conjugate.direction(objective, &descent.point, enough)?.expect("it never gives up")
+            }
             None => {
                 let exact = hessian.insert(likelihood.hessian(&descent.point.parameters, usize::MAX)?);
                 let factor = objective.factor(exact.clone());
@@ -99,20 +108,30 @@ pub fn finish(descent: &mut Descent, goal: Goal) -> Result<Ending> {
         let is_still = is_small && margins.is_some_and(|margins| margins.widened < 0.5);
         // An outlier on its own side looks separated at first, but for the others' slight losses.
         let is_plain = margins.is_some_and(|margins| margins.only_widen(1e-11));
-        if is_still || is_plain || is_last || descent.is_rounding(fall, previous) || descent.step(&direction)?.is_none() {
+        if is_still
+            || is_plain
+            || is_last
+            || descent.is_rounding(fall, previous)
+            || descent.step(&direction)?.is_none()
+        {
             let slack = if hessian.is_some() { 1e-6 } else { 1e-3 };
-            let separated = margins.filter(|margins| is_plain || fall <= suspect && margins.only_widen(slack));
+            let separated =
+                margins.filter(|margins| is_plain || fall <= suspect && margins.only_widen(slack));
             let mut separating = Vec::new();
             if separated.is_some() || !lost.is_empty() && fall <= suspect {
                 separating = separating_alone(likelihood)?;
-                if separating.is_empty() || separated.is_some_and(|margins| margins.least <= 0.0) && likelihood.outcomes.functions() == 1 {
+                if separating.is_empty()
+                    || separated.is_some_and(|margins| margins.least <= 0.0)
+                        && likelihood.outcomes.functions() == 1
+                {
                     let is_complete = separated.is_some_and(|margins| margins.least > 0.0);
                     let along = if is_complete { &descent.point.parameters } else { &direction };
                     separating.extend(separated.iter().flat_map(|_| moved_columns(likelihood, along)));
                 }
                 separating.extend(lost.iter().map(|at| at % likelihood.design.columns()));
             }
-            let converged = separating.is_empty() && (is_small || !is_last && fall <= 1e-14 * descent.scale());
+            let converged =
+                separating.is_empty() && (is_small || !is_last && fall <= 1e-14 * descent.scale());
             return Ok(Ending { converged, separating, hessian });
         }
         previous = fall;
@@ -123,7 +142,8 @@ pub fn finish(descent: &mut Descent, goal: Goal) -> Result<Ending> {
 fn moved_columns(likelihood: &Likelihood, direction: &[f64]) -> Vec<usize> {
     let design = likelihood.design;
     let size = |column: usize| {
-        let largest = direction[column..].iter().step_by(design.columns()).fold(0.0, |most, step| step.abs().max(most));
+        let largest =
+            direction[column..].iter().step_by(design.columns()).fold(0.0, |most, step| step.abs().max(most));
         largest * design.squares[column].sqrt()
     };
     let mut sizes: Vec<_> = (0..design.columns()).map(|column| (size(column), column)).collect();
@@ -137,30 +157,39 @@ fn separating_alone(likelihood: &Likelihood) -> Result<Vec<usize>> {
     type Span = (f64, f64, usize);
     const EMPTY: Span = (f64::INFINITY, f64::NEG_INFINITY, 0);
     let join = |a: Span, b: Span| (a.0.min(b.0), a.1.max(b.1), a.2 + b.2);
-    let (design, labels, classes) = (likelihood.design, likelihood.outcomes.labels, likelihood.outcomes.totals.len());
+    let (design, labels, classes) =
+        (likelihood.design, likelihood.outcomes.labels, likelihood.outcomes.totals.len());
     let (columns, width) = (design.columns(), design.dense_columns());
     let start = || vec![EMPTY; classes * columns];
-    let parts = design.fold(&design.pass(4, 3 * classes * columns), likelihood.exec, start, |tile, spans| {
-        let mut add = |row: usize, column: usize, value: f64| {
-            let span = &mut spans[labels[tile.places.get(row)] as usize * columns + column];
-            *span = join(*span, (value, value, 1));
-        };
-        for (row, values) in tile.dense.chunks_exact(width).enumerate().take(tile.places.len()) {
-            values.iter().enumerate().for_each(|(column, &value)| add(row, column, value));
-        }
-        tile.each_sparse(|row, columns, values| columns.iter().zip(values).for_each(|(&at, &value)| add(row, at as usize, value)));
-    })?;
+    let parts =
+        design.fold(&design.pass(4, 3 * classes * columns), likelihood.exec, start, |tile, spans| {
+            let mut add = |row: usize, column: usize, value: f64| {
+                let span = &mut spans[labels[tile.places.get(row)] as usize * columns + column];
+                *span = join(*span, (value, value, 1));
+            };
+            for (row, values) in tile.dense.chunks_exact(width).enumerate().take(tile.places.len()) {
+                values.iter().enumerate().for_each(|(column, &value)| add(row, column, value));
+            }
+            tile.each_sparse(|row, columns, values| {
+                columns.iter().zip(values).for_each(|(&at, &value)| add(row, at as usize, value))
+            });
+        })?;
     let separates = |&column: &usize| {
-        let stored = |class: usize, column: usize| parts.iter().map(|part| part[class * columns + column]).fold(EMPTY, join);
+        let stored = |class: usize, column: usize| {
+            parts.iter().map(|part| part[class * columns + column]).fold(EMPTY, join)
+        };
         let with_zeros = |class| match stored(class, column) {
             span if span.2 < stored(class, 0).2 => join(span, (0.0, 0.0, 0)),
             span => span,
         };
         let spans: Vec<Span> = (0..classes).map(with_zeros).collect();
         // Without an intercept, the only threshold is 0.
-        let is_below = |a: Span, b: Span| a.0 < b.1 && if design.intercept.is_some() { a.1 <= b.0 } else { a.1 <= 0.0 && 0.0 <= b.0 };
+        let is_below = |a: Span, b: Span| {
+            a.0 < b.1 && if design.intercept.is_some() { a.1 <= b.0 } else { a.1 <= 0.0 && 0.0 <= b.0 }
+        };
         (0..classes).any(|class| {
-            let others = (0..classes).filter(|&other| other != class).map(|other| spans[other]).fold(EMPTY, join);
+            let others =
+                (0..classes).filter(|&other| other != class).map(|other| spans[other]).fold(EMPTY, join);
             is_below(spans[class], others) || is_below(others, spans[class])
         })
     };

@@ -13,8 +13,9 @@ use super::schedule::Schedule;
 use super::separation::{self, Ending, SUSPECT_FALL};
 use super::wide_lasso::WideLasso;
 use super::{Logistic, Penalty};
-use crate::{Exec, Result};use crate::linalg::dot;
 use crate::error::ensure;
+use crate::linalg::dot;
+use crate::{Exec, Result};
 
 /// Where a Hessian costs more evaluations than this, a solver that needs none has the first try.
 const COSTLY_HESSIAN: f64 = 20.0;
@@ -45,7 +46,8 @@ impl Solver<'_> {
         let prices = |price: f64, power: i32| {
             let mut prices = vec![price / self.weight_unit; design.columns()];
             if let Some(intercept) = design.intercept {
-                prices[intercept] *= self.settings.intercept_scaling.map_or(0.0, |scaling| scaling.powi(-power));
+                prices[intercept] *=
+                    self.settings.intercept_scaling.map_or(0.0, |scaling| scaling.powi(-power));
             }
             prices.repeat(functions)
         };
@@ -63,7 +65,10 @@ impl Solver<'_> {
         let (likelihood, design) = (&self.likelihood, self.likelihood.design);
         if penalty == Penalty::Firth {
             let classes = likelihood.outcomes.totals.len();
-            ensure!(classes == 2, "penalty=\"firth\" is for two classes, but y has {classes}. Use an L2 penalty.");
+            ensure!(
+                classes == 2,
+                "penalty=\"firth\" is for two classes, but y has {classes}. Use an L2 penalty."
+            );
             ensure!(
                 likelihood.has_hessian(),
                 "penalty=\"firth\" takes up to {MOST_COEFFICIENTS} coefficients, but X makes {} terms. Use an L2 penalty.",
@@ -75,25 +80,35 @@ impl Solver<'_> {
             false => collinear::find(likelihood, self.terms)?,
         };
         let objective = self.objective(penalty, &omitted);
-        let stray = start.parameters.iter_mut().zip(&objective.fixed).filter(|(value, fixed)| **fixed && **value != 0.0);
+        let stray = start
+            .parameters
+            .iter_mut()
+            .zip(&objective.fixed)
+            .filter(|(value, fixed)| **fixed && **value != 0.0);
         if stray.map(|(value, _)| *value = 0.0).count() > 0 {
             start = likelihood.evaluate(start.parameters)?;
         }
         objective.project(&mut start.parameters);
         let (point, max_iter) = (objective.penalised(start)?, self.settings.max_iter);
-        let mut descent = Descent { objective: &objective, point, iterations: 0, max_iter, reports: self.reports };
+        let mut descent =
+            Descent { objective: &objective, point, iterations: 0, max_iter, reports: self.reports };
 
         let (tol, weight) = (self.settings.tol, likelihood.outcomes.weight());
-        let precise = Goal { relative: (INFERENCE_TOLERANCE * tol).powi(2), absolute: 0.0, gradient: f64::INFINITY };
+        let precise =
+            Goal { relative: (INFERENCE_TOLERANCE * tol).powi(2), absolute: 0.0, gradient: f64::INFINITY };
         let ending = if penalty.shrinks() {
-            let converged = descend(&mut descent, Goal { relative: tol * tol, absolute: 0.0, gradient: tol * weight })?;
+            let converged =
+                descend(&mut descent, Goal { relative: tol * tol, absolute: 0.0, gradient: tol * weight })?;
             Ending { converged, separating: Vec::new(), hessian: None }
         } else if penalty == Penalty::Firth {
             let converged = descent.run(&mut Newton::new(&objective)?, precise)?;
             let hessian = Some(likelihood.hessian(&descent.point.parameters, usize::MAX)?);
             Ending { converged, separating: Vec::new(), hessian }
         } else {
-            descend(&mut descent, Goal { absolute: SUSPECT_FALL * weight / design.rows() as f64, ..precise })?;
+            descend(
+                &mut descent,
+                Goal { absolute: SUSPECT_FALL * weight / design.rows() as f64, ..precise },
+            )?;
             separation::finish(&mut descent, precise)?
         };
         let Descent { point, iterations, .. } = descent;
@@ -105,8 +120,12 @@ impl Solver<'_> {
 fn descend(descent: &mut Descent, goal: Goal) -> Result<bool> {
     let (objective, likelihood) = (descent.objective, &descent.objective.likelihood);
     let is_smooth = objective.l1.is_empty();
-    let cost = if likelihood.has_hessian() { Schedule::new(objective).least_cost(objective) } else { f64::INFINITY };
-    if cost > COSTLY_HESSIAN {
+    let cost =
+        if likelihood.has_hessian() { Schedule::new(objective).least_cost(objective) } else { f64::INFINITY };
+    // With one function of dense columns, the preconditioner would be the Hessian itself.
+    let design = likelihood.design;
+    let is_one_block = likelihood.size() == design.dense_columns() && design.rows() >= 4 * design.columns();
+    if cost > COSTLY_HESSIAN && (cost.is_infinite() || !is_one_block) {
         let converged = match is_smooth {
             true => descent.run(&mut Conjugate::new(2.0 * cost), goal)?,
             false => descent.run(&mut WideLasso::new(objective, 2.0 * cost), goal)?,
@@ -115,7 +134,11 @@ fn descend(descent: &mut Descent, goal: Goal) -> Result<bool> {
             return Ok(converged);
         }
     }
-    if is_smooth { descent.run(&mut Newton::new(objective)?, goal) } else { descent.run(&mut Lasso::new(objective), goal) }
+    if is_smooth {
+        descent.run(&mut Newton::new(objective)?, goal)
+    } else {
+        descent.run(&mut Lasso::new(objective), goal)
+    }
 }
 
 /// The best parameters with intercepts alone, and their loss where there are any.
@@ -133,11 +156,18 @@ pub fn null_model(design: &Design, outcomes: Outcomes, exec: &Exec) -> Result<(V
             start[function * null.columns()] = intercept - sum / design.rows() as f64;
         }
         let start = first_pass(&mut null, outcomes, start, exec)?;
-        let (settings, likelihood) = (&Logistic { tol: 1e-8, ..Logistic::default() }, Likelihood { design: &null, outcomes, exec });
+        let (settings, likelihood) =
+            (&Logistic { tol: 1e-8, ..Logistic::default() }, Likelihood { design: &null, outcomes, exec });
         // The penalty has nothing to act on, and spares the checks of an unpenalised fit.
-        let best = Solver { settings, likelihood, weight_unit: 1.0, terms: 0, reports: false }.solve(Penalty::l2(1.0), start)?.point;
+        let best = Solver { settings, likelihood, weight_unit: 1.0, terms: 0, reports: false }
+            .solve(Penalty::l2(1.0), start)?
+            .point;
         (intercepts, loss) = (best.parameters.into_iter().step_by(null.columns()).collect(), best.loss);
     }
-    parameters[intercept..].iter_mut().step_by(design.columns()).zip(intercepts).for_each(|(at, value)| *at = value);
+    parameters[intercept..]
+        .iter_mut()
+        .step_by(design.columns())
+        .zip(intercepts)
+        .for_each(|(at, value)| *at = value);
     Ok((parameters, Some(loss)))
 }

@@ -1,9 +1,9 @@
 use super::likelihood::Outcomes;
 use super::*;
-use crate::Saved;
 use crate::data::{Coding, Column, Rows, Table, Target};
 use crate::kernel::on_each_instruction_set;
 use crate::linalg::{add_scaled, difference};
+use crate::{Linear, Saved};
 
 const ROWS: usize = 203;
 
@@ -30,7 +30,10 @@ fn with_data<R>(classes: usize, test: impl FnOnce(&Table, &Dataset, &Exec) -> R)
 
 fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
     assert_eq!(found.len(), expected.len());
-    assert!(difference(found, expected).iter().all(|error| error.abs() < tolerance), "{found:?} {expected:?}");
+    assert!(
+        difference(found, expected).iter().all(|error| error.abs() < tolerance),
+        "{found:?} {expected:?}"
+    );
 }
 
 #[test]
@@ -52,10 +55,19 @@ fn the_derivatives_are_those_of_the_loss() {
                 add_scaled(&mut moved, length, &along);
                 likelihood.evaluate(moved).unwrap()
             });
-            assert_close(&[crate::linalg::dot(&here.gradient, &along)], &[(above.loss - below.loss) / 2e-5], 1e-6);
-            let bend: Vec<_> = difference(&above.gradient, &below.gradient).iter().map(|v| v / 2e-5).collect();
+            assert_close(
+                &[crate::linalg::dot(&here.gradient, &along)],
+                &[(above.loss - below.loss) / 2e-5],
+                1e-6,
+            );
+            let bend: Vec<_> =
+                difference(&above.gradient, &below.gradient).iter().map(|v| v / 2e-5).collect();
             assert_close(&likelihood.hessian(&at, usize::MAX).unwrap().times(&along), &bend, 1e-6);
-            assert_close(&likelihood.product(&likelihood.curvature(&at).unwrap(), &along).unwrap(), &bend, 1e-6);
+            assert_close(
+                &likelihood.product(&likelihood.curvature(&at).unwrap(), &along).unwrap(),
+                &bend,
+                1e-6,
+            );
         });
     }
 }
@@ -64,14 +76,20 @@ fn the_derivatives_are_those_of_the_loss() {
 fn the_sums_of_two_parts_of_a_table_add_up() {
     with_data(3, |_, data, exec| {
         let terms = Terms::learn(data, Reference::None, false, exec).unwrap();
-        let (encoded, sample) = (Encoded::new(&terms, &data.features), Sample::new(data, None, None).unwrap());
+        let (encoded, sample) =
+            (Encoded::new(&terms, &data.features), Sample::new(data, None, None).unwrap());
         let [mut first, second, whole] = [0..90, 90..ROWS, 0..ROWS].map(|rows| {
             let all = sample.outcomes();
-            let outcomes = Outcomes { labels: &all.labels[rows.clone()], weights: all.weights.map(|all| &all[rows.clone()]), ..all };
+            let outcomes = Outcomes {
+                labels: &all.labels[rows.clone()],
+                weights: all.weights.map(|all| &all[rows.clone()]),
+                ..all
+            };
             let design = Design::new(&encoded, Rows::Range(rows), Intercept::Penalised, false, exec).unwrap();
             let likelihood = Likelihood { design: &design, outcomes, exec };
             let at = likelihood.evaluate(wave(likelihood.size(), 0.4)).unwrap();
-            [vec![at.loss], at.gradient, likelihood.hessian(&at.parameters, usize::MAX).unwrap().values].concat()
+            [vec![at.loss], at.gradient, likelihood.hessian(&at.parameters, usize::MAX).unwrap().values]
+                .concat()
         });
         add_scaled(&mut first, 1.0, &second);
         assert_close(&first, &whole, 1e-11);
@@ -87,6 +105,8 @@ fn a_saved_model_predicts_the_same_bits_on_every_instruction_set() {
             assert_eq!(predicted, model.predict(table, exec));
         }
         loaded.coefficients.slopes.to_mut().pop();
-        assert!(Linear::from_bytes(&loaded.to_bytes()).is_err_and(|error| error.to_string().contains("damaged")));
+        assert!(
+            Linear::from_bytes(&loaded.to_bytes()).is_err_and(|error| error.to_string().contains("damaged"))
+        );
     });
 }

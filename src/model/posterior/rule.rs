@@ -75,7 +75,7 @@ impl Rule {
                 set.iter_mut().zip(levels.iter()).for_each(|(out, &byte)| *out = byte);
                 if let Some(byte) = set.get_mut(column.missing as usize / 8) {
                     let bit = column.missing % 8;
-*byte = *byte & !(1 << bit) | u8::from(self.missing_right) << bit;
+                    *byte = *byte & !(1 << bit) | u8::from(self.missing_right) << bit;
                 }
                 Marker::Among(bytes.as_chunks().0, set)
             }

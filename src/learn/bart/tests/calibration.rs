@@ -22,7 +22,8 @@ const DECILE: f64 = 0.584_374;
 /// The worst chi-squared statistic of the ranks of: two predictions, the likelihood, the number of
 /// splits and any noise.
 fn worst_misfit(classifies: bool) -> f64 {
-    let kinds = [Kind::Ordered { values: 3, gaps: true }, Kind::Levels(3), Kind::Ordered { values: 2, gaps: false }];
+    let kinds =
+        [Kind::Ordered { values: 3, gaps: true }, Kind::Levels(3), Kind::Ordered { values: 2, gaps: false }];
     let space = Space::new(&kinds, 3, 2);
     let (trees, rows, mut counts) = (space.trees(&[1.0; 3]), space.rows(), [[0.0; RANKS]; 5]);
     for simulation in 0..SIMULATIONS {
@@ -47,18 +48,43 @@ fn worst_misfit(classifies: bool) -> f64 {
         }
         let target = if classifies { Target::classes(labels.clone(), 2) } else { Target::values(y.clone()) };
         let bart = fixed(&space, TREES, Prior { noise_estimate: Some(1.5), ..Prior::default() });
-        let sampled = fit(&Bart { burn: 200, draws: RANKS - 1, thin: 50, seed: simulation as u64, ..bart }, &space, target, None);
+        let sampled = fit(
+            &Bart { burn: 200, draws: RANKS - 1, thin: 50, seed: simulation as u64, ..bart },
+            &space,
+            target,
+            None,
+        );
         let (posterior, mut sizes) = (sampled.posterior(), Vec::new());
-        let (draws, noises) = (posterior.predict_draws(&table(&space), &Exec::new(1)).unwrap().values, posterior.noise());
-        posterior.stages[0][0].replay(|(regions, _)| sizes.push(regions.iter().filter(|&&region| region > 0).count()));
+        let (draws, noises) =
+            (posterior.predict_draws(&table(&space), &Exec::new(1)).unwrap().values, posterior.noise());
+        posterior.stages[0][0]
+            .replay(|(regions, _)| sizes.push(regions.iter().filter(|&&region| region > 0).count()));
         let mut describe = |fits: Vec<f64>, splits: usize, noise: Option<&f64>| {
-            let loss = |row: usize| if classifies { (fits[row] - f64::from(labels[row])).powi(2) } else { (fits[row] - y[row]).powi(2) };
-            [fits[0], fits[rows - 1], (0..rows).map(loss).sum(), splits as f64 + rng.unit(), noise.copied().unwrap_or_else(|| rng.unit())]
+            let loss = |row: usize| {
+                if classifies {
+                    (fits[row] - f64::from(labels[row])).powi(2)
+                } else {
+                    (fits[row] - y[row]).powi(2)
+                }
+            };
+            [
+                fits[0],
+                fits[rows - 1],
+                (0..rows).map(loss).sum(),
+                splits as f64 + rng.unit(),
+                noise.copied().unwrap_or_else(|| rng.unit()),
+            ]
         };
         let fits = truth.iter().map(|&sum| if classifies { normal(-sum).1 } else { sum }).collect();
         let truth = describe(fits, splits - TREES, (!classifies).then_some(&noise));
         let drawn: Vec<_> = (0..RANKS - 1)
-            .map(|draw| describe(draws[draw..].iter().copied().step_by(RANKS - 1).collect(), sizes[draw], noises.get(draw)))
+            .map(|draw| {
+                describe(
+                    draws[draw..].iter().copied().step_by(RANKS - 1).collect(),
+                    sizes[draw],
+                    noises.get(draw),
+                )
+            })
             .collect();
         for (quantity, counts) in counts.iter_mut().enumerate() {
             counts[drawn.iter().filter(|draw| draw[quantity] < truth[quantity]).count()] += 1.0;

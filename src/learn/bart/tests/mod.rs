@@ -20,7 +20,8 @@ pub fn spoiled(kind: Move, ratio: f64, split: usize, trees: [&Tree; 2]) -> f64 {
     if SPOILED.get() != Some(kind) || ratio == 0.0 {
         return ratio;
     }
-    let [old, new] = trees.map(|tree| tree.splits.get(split).map(|split| (split.rule.column, split.rule.cut)));
+    let [old, new] =
+        trees.map(|tree| tree.splits.get(split).map(|split| (split.rule.column, split.rule.cut)));
     match kind {
         // Taking the proposal to be symmetric is the usual mistake.
         Move::Prune | Move::Change => 1.0,
@@ -39,7 +40,8 @@ fn spoiling<R>(kind: Move, test: impl FnOnce() -> R) -> R {
 /// One chain, with no prior taken from the data. The sum of trees has a standard deviation of 1.
 fn fixed(space: &Space, trees: usize, prior: Prior) -> Bart {
     let Space { alpha, beta, max_depth, .. } = *space;
-    let prior = Prior { alpha, beta, max_depth: Some(max_depth), k: 2.0, mean: Some(0.0), range: Some(4.0), ..prior };
+    let prior =
+        Prior { alpha, beta, max_depth: Some(max_depth), k: 2.0, mean: Some(0.0), range: Some(4.0), ..prior };
     Bart { trees, chains: 1, burn: 100, prior, ..Bart::default() }
 }
 
@@ -49,6 +51,7 @@ fn table(space: &Space) -> Table<'_> {
 
 fn fit(bart: &Bart, space: &Space, target: Target, weights: Option<Vec<f64>>) -> Sampled {
     let (table, exec) = (table(space), Exec::new(1));
-    let levels: Vec<usize> = (0..space.kinds.len()).filter(|&column| matches!(space.kinds[column], Kind::Levels(_))).collect();
+    let levels: Vec<usize> =
+        (0..space.kinds.len()).filter(|&column| matches!(space.kinds[column], Kind::Levels(_))).collect();
     bart.fit(&Dataset::new(&table, target, weights, &levels, &exec).unwrap(), &exec).unwrap()
 }

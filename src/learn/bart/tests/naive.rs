@@ -16,7 +16,10 @@ pub type Test = (usize, u8, bool);
 
 /// Names a split by its test and the way that leads to it.
 pub fn name(way: u64, test: Test) -> u64 {
-    FxBuildHasher.hash_one((way, test, way.rotate_left(17) ^ 0x9e37)).rotate_left(29).wrapping_mul(0x2545_f491_4f6c_dd1d)
+    FxBuildHasher
+        .hash_one((way, test, way.rotate_left(17) ^ 0x9e37))
+        .rotate_left(29)
+        .wrapping_mul(0x2545_f491_4f6c_dd1d)
 }
 
 #[derive(Clone)]
@@ -45,7 +48,8 @@ impl Space {
             let (Kind::Ordered { values, .. } | Kind::Levels(values)) = *kind;
             let gap = matches!(kind, Kind::Ordered { gaps: true, .. }).then_some(f64::NAN);
             let values = (0..values).map(f64::from).chain(gap);
-            rows = values.flat_map(|value| rows.iter().map(move |row| [&row[..], &[value]].concat())).collect();
+            rows =
+                values.flat_map(|value| rows.iter().map(move |row| [&row[..], &[value]].concat())).collect();
         }
         Self { kinds: kinds.to_vec(), values: rows.concat(), max_depth, alpha: 0.8, beta: 0.7 }
     }
@@ -62,7 +66,14 @@ impl Space {
         self.below(0, 0, (0..self.rows()).collect(), self.kinds.iter().map(cuts).collect(), shares)
     }
 
-    fn below(&self, way: u64, depth: usize, rows: Vec<usize>, cuts: Vec<(u8, u8)>, shares: &[f64]) -> Vec<Listed> {
+    fn below(
+        &self,
+        way: u64,
+        depth: usize,
+        rows: Vec<usize>,
+        cuts: Vec<(u8, u8)>,
+        shares: &[f64],
+    ) -> Vec<Listed> {
         let open: Vec<usize> = (0..cuts.len()).filter(|&column| cuts[column].0 < cuts[column].1).collect();
         let can_split = depth < self.max_depth && !open.is_empty();
         let splits = if can_split { self.alpha * (1.0 + depth as f64).powf(-self.beta) } else { 0.0 };
@@ -71,7 +82,9 @@ impl Space {
             let (start, end) = cuts[column];
             let chosen = splits * shares[column] / open.iter().map(|&other| shares[other]).sum::<f64>();
             let tests: Vec<(u8, bool, f64)> = match self.kinds[column] {
-                Kind::Levels(levels) => (0..1 << levels).map(|set| (set, false, 0.5f64.powi(levels.into()))).collect(),
+                Kind::Levels(levels) => {
+                    (0..1 << levels).map(|set| (set, false, 0.5f64.powi(levels.into()))).collect()
+                }
                 Kind::Ordered { values, gaps } => {
                     let each = 1.0 / f64::from(end - start);
                     let ways = |cut| match (gaps, cut + 1 == values) {
@@ -88,14 +101,17 @@ impl Space {
                         Kind::Levels(_) => cut >> value as u8 & 1 == 1,
                         Kind::Ordered { .. } => value > cut.into() || (value.is_nan() && missing_right),
                     };
-                    let own = rows.iter().filter(|&row| goes_right(self.values[row * cuts.len() + column]) == side);
+                    let own =
+                        rows.iter().filter(|&row| goes_right(self.values[row * cuts.len() + column]) == side);
                     let mut cuts = cuts.clone();
                     if let Kind::Ordered { .. } = self.kinds[column] {
                         cuts[column] = if side { (cut + 1, end) } else { (start, cut) };
                     }
                     self.below(split ^ u64::from(side), depth + 1, own.copied().collect(), cuts, shares)
                 });
-                for (left, right) in lefts.iter().flat_map(|left| rights.iter().map(move |right| (left, right))) {
+                for (left, right) in
+                    lefts.iter().flat_map(|left| rights.iter().map(move |right| (left, right)))
+                {
                     trees.push(Listed {
                         name: split.wrapping_add(left.name).wrapping_add(right.name),
                         prior: chosen * chance * left.prior * right.prior,
@@ -111,7 +127,8 @@ impl Space {
 /// The likelihood of `y` with the leaves' values integrated out, up to a constant.
 pub fn likelihood(tree: &Listed, y: &[f64], weights: &[f64], noise: f64, leaf: f64) -> f64 {
     let of_leaf = |rows: &Vec<usize>| {
-        let [weight, sum] = [0, 1].map(|power| rows.iter().map(|&row| weights[row] * y[row].powi(power)).sum::<f64>());
+        let [weight, sum] =
+            [0, 1].map(|power| rows.iter().map(|&row| weights[row] * y[row].powi(power)).sum::<f64>());
         let precision = weight / noise.powi(2) + leaf.powi(-2);
         (0.5 * (sum / noise.powi(2)).powi(2) / precision).exp() / (leaf * precision.sqrt())
     };
