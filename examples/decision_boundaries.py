@@ -23,7 +23,13 @@ X, X_test, y, y_test = train_test_split(*make_moons(600, noise=0.3, random_state
 figure = Figure(figsize=(16, 3.6), layout="constrained")
 for axes, (name, model) in zip(figure.subplots(1, len(MODELS)), MODELS.items(), strict=True):
     DecisionBoundaryDisplay.from_estimator(
-        model.fit(X, y), X, response_method="predict_proba", cmap="RdBu", alpha=0.6, eps=0.3, ax=axes
+        model.fit(X, y),
+        X,
+        response_method="predict_proba",
+        cmap="RdBu",
+        alpha=0.6,
+        eps=0.3,
+        ax=axes,
     )
     axes.scatter(*X.T, c=y, cmap="RdBu", edgecolors="white", linewidths=0.4, s=14)
     axes.set(title=f"{name}: {model.score(X_test, y_test):.0%} right", xticks=[], yticks=[])

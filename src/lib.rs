@@ -1,4 +1,4 @@
-//! Decision trees, forests and boosting for tables as they are.
+//! Decision trees, forests, boosting, BART and logistic regression for tables as they are.
 //!
 //! ```
 //! use weald::data::{Dataset, Table, Target};

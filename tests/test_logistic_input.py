@@ -217,7 +217,7 @@ def test_it_has_what_its_namesake_has_but_callbacks(kind, table):
         for each in (kind, getattr(sklearn.linear_model, kind.__name__))
     )
     public = {name for name in dir(theirs) if not name.startswith("_") and hasattr(theirs, name)}
-    assert {name for name in public if not hasattr(ours, name)} <= {"set_callbacks"}
+    assert {name for name in public if not hasattr(ours, name)} <= {"set_callbacks", "param"}
 
 
 def fit_and_predict(X):

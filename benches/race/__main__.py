@@ -16,8 +16,7 @@ from .workloads import WORKLOADS
 
 Result = dict[str, Any]
 PACKAGES = (
-    "scikit-learn scikit-learn-intelex lightgbm xgboost-cpu hessboost catboost stochtree bartz"
-    " glum"
+    "scikit-learn scikit-learn-intelex lightgbm xgboost-cpu hessboost catboost stochtree bartz glum"
 )
 MEMORY_COUNTS_FROM_MB = 50
 EXTRAS = {"ess": "  ESS {:.1f}", "objective": "  objective {:.14g}"}

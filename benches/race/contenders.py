@@ -179,6 +179,9 @@ RACES = {
     ),
     "multinomial": logistic_race("lbfgs newton-cholesky newton-cg", 0, "digits cut", 1),
     "lasso": logistic_race(
-        "newton-cd-gram newton-cd liblinear saga glum", 1, "dense-100k wide flights cancer reviews", 1
+        "newton-cd-gram newton-cd liblinear saga glum",
+        1,
+        "dense-100k wide flights cancer reviews",
+        1,
     ),
 }

@@ -184,7 +184,7 @@ def sandwich(
     weights = np.ones(len(labels)) if training.weights is None else training.weights
     if evidence.class_weights is not None:
         weights = weights * evidence.class_weights[labels]
-    rows, correction = np.count_nonzero(weights), 1.0
+    rows, correction = int(np.count_nonzero(weights)), 1.0
     if cov in ("HC1", "cluster"):
         correction = rows / max(1, rows - evidence.rank)
     if groups is not None:
