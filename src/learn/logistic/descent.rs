@@ -104,6 +104,26 @@ impl Descent<'_> {
         }
     }
 
+    /// Doubles a full step while the slope stays steep. Where classes are nearly separated, the loss
+    /// decays exponentially and Newton's steps fall far short.
+    fn extend(&self, direction: &[f64], mut best: Point, fall: f64) -> Result<Point> {
+        let is_ridge = self.objective.l1.is_empty() && self.objective.l2.iter().any(|&l2| l2 > 0.0);
+        if !is_ridge || fall < 0.01 * best.value || -dot(&best.gradient, direction) < 0.3 * fall {
+            return Ok(best);
+        }
+        for length in [2.0, 4.0] {
+            let mut parameters = self.point.parameters.clone();
+            add_scaled(&mut parameters, length, direction);
+            match self.objective.evaluate(parameters)? {
+                further if further.value < best.value && dot(&further.gradient, direction) <= 0.0 => {
+                    best = further
+                }
+                _ => break,
+            }
+        }
+        Ok(best)
+    }
+
     /// Backtracks until the objective falls. Returns the point that it left and the length.
     pub fn step(&mut self, direction: &[f64]) -> Result<Option<(Point, f64)>> {
         let (objective, from, fall) = (self.objective, &self.point, self.fall(direction));
@@ -125,6 +145,7 @@ impl Descent<'_> {
                 change = length * slope + objective.l1_change(&from.parameters, direction, length);
             }
             if change <= -SUFFICIENT * length * fall {
+                let to = if length == 1.0 { self.extend(direction, to, fall)? } else { to };
                 self.iterations += 1;
                 if self.reports {
                     likelihood.exec.advance(Some(to.value / likelihood.outcomes.weight()));
