@@ -133,7 +133,7 @@ def logistic_race(solvers: str, l1_ratio: float, workloads: str, fit: float) -> 
         {"fit": fit, "predict": 1, "one_row": 10, "memory": 1},
         extras=partial(logistic.objective, l1_ratio),
         prepare=logistic.standardised,
-        patience=40,
+        patience=20,
     )
 
 

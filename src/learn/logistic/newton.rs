@@ -36,7 +36,7 @@ impl Newton {
         let (design, weight) = (objective.likelihood.design, objective.likelihood.outcomes.weight());
         if let Some((factor, then)) = &self.factor {
             factor.solve(vector);
-            let scale = (then / point.curvatures.iter().sum::<f64>()).max(0.25).min(4.0);
+            let scale = (then / point.curvatures.iter().sum::<f64>()).clamp(0.25, 4.0);
             vector.iter_mut().for_each(|value| *value *= scale);
         } else {
             for (at, value) in vector.iter_mut().enumerate() {
