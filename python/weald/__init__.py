@@ -1,6 +1,6 @@
-"""Fast tree models for tables as they are, as scikit-learn estimators."""
+"""Fast trees and logistic regression for tables as they are, as scikit-learn estimators."""
 
-from . import ensemble, tree
+from . import ensemble, linear_model, tree
 from ._core import VERSION as __version__
 from .ensemble import (
     AdaBoostClassifier,
@@ -18,6 +18,7 @@ from .ensemble import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from .linear_model import LogisticRegression, LogisticRegressionCV
 from .tree import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -42,9 +43,12 @@ __all__ = [
     "GradientBoostingRegressor",
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRegressor",
+    "LogisticRegression",
+    "LogisticRegressionCV",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "__version__",
     "ensemble",
+    "linear_model",
     "tree",
 ]

@@ -4,5 +4,6 @@ pub mod adaboost;
 pub mod bart;
 pub mod boosting;
 pub mod forest;
+pub mod logistic;
 #[cfg(test)]
 mod tests;
