@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
 
-.PHONY: develop demo test upstream lint format race bench bench-baseline
+.PHONY: develop demo test upstream lint format race-wheel race bart-quality bench bench-baseline
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -45,12 +45,17 @@ RACE_PYTHON ?= $(PYTHON)
 	$(UV) pip install --quiet --python .venv-race --compile-bytecode -r pyproject.toml --group race
 	touch $@
 
-# make race MODEL="boosting forest" WORKLOAD="flights diamonds"
-race: .venv-race/ready
+race-wheel: .venv-race/ready
 	rm -rf target/race
 	$(BIN)/maturin build --quiet --release --interpreter $(BIN)/python --out target/race
 	$(UV) pip install --quiet --python .venv-race --no-deps --reinstall target/race/*.whl
+
+# make race MODEL="boosting forest" WORKLOAD="flights diamonds"
+race: race-wheel
 	cd benches && ../.venv-race/bin/python -m race $(MODEL:%=--model %) $(WORKLOAD:%=--workload %)
+
+bart-quality: race-wheel
+	cd benches && ../.venv-race/bin/python -m race.bart_quality
 
 bench-baseline:
 	cargo bench -- --save-baseline saved

@@ -136,6 +136,21 @@ fn models(criterion: &mut Criterion) {
     }
 }
 
+fn bart(criterion: &mut Criterion) {
+    let (values, exec) = (uniform(ROWS * COLUMNS), Exec::new(1));
+    let y = values.chunks(COLUMNS).map(|row| f64::from(row[0] * row[1] + row[2])).collect();
+    let table = Table::from_rows(&values, COLUMNS).unwrap();
+    let data = Dataset::new(&table, Target::values(y), None, &[], &exec).unwrap();
+    let some_rows = Table::from_rows(&values[..1024 * COLUMNS], COLUMNS).unwrap();
+    let settings = weald::bart::Bart { chains: 1, burn: 20, draws: 30, ..Default::default() };
+    bench(criterion, "fit", "bart", ROWS, || settings.fit(&data, &exec));
+    let sampled = settings.fit(&data, &exec).unwrap();
+    bench(criterion, "predict", "bart", 1024, || sampled.posterior().predict(&some_rows, &exec));
+    bench(criterion, "predict", "bart interval", 1024, || {
+        sampled.posterior().observation_interval(&some_rows, 0.9, None, &exec)
+    });
+}
+
 fn logistic(criterion: &mut Criterion) {
     let (values, exec) = (uniform(ROWS * COLUMNS), Exec::new(1));
     let table = Table::from_rows(&values, COLUMNS).unwrap();
@@ -160,5 +175,5 @@ fn logistic(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, kernels, models, logistic);
+criterion_group!(benches, kernels, models, bart, logistic);
 criterion_main!(benches);

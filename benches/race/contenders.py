@@ -90,14 +90,16 @@ def mixing(model: Any, workload: Workload, fit_seconds: float) -> dict[str, floa
     return {"ess": ess, "effective_draw": fit_seconds / ess}
 
 
-def by_default(stem: str, theirs: str, workloads: str, *targets: float) -> "Race":
+def by_default(stem: str, theirs: str, workloads: str, *targets: float, seeds: int = 1) -> "Race":
     """A race of default settings against scikit-learn alone."""
     contenders = {
         "scikit-learn": partial(build, theirs, stem),
         "weald": partial(build, "weald", stem),
     }
     measures = ("fit", "predict", "one_row", "memory")
-    return Race(dict(contenders), workloads.split(), dict(zip(measures, targets, strict=True)))
+    return Race(
+        dict(contenders), workloads.split(), dict(zip(measures, targets, strict=True)), seeds=seeds
+    )
 
 
 def prepared(contender: str, X: Any) -> Any:
@@ -115,6 +117,8 @@ class Race:
     workloads: list[str]
     targets: dict[str, float]
     frame_peers: tuple[str, ...] = ()
+    #: Errors are averaged over this many, because random ties move a lone tree's by about 1%.
+    seeds: int = 1
     #: Further measures, from the fitted model, the workload and the fit's seconds.
     extras: Callable[[Any, Workload, float], dict[str, float]] = lambda *_: {}
     prepare: Callable[[Workload], Workload] = lambda workload: workload
@@ -161,7 +165,9 @@ RACES = {
         ["dense-100k", "flights", "diamonds", "fashion", "cancer", "reviews"],
         {"fit": 4, "predict": 3, "one_row": 10, "memory": 3},
     ),
-    "tree": by_default("DecisionTree", "sklearn.tree", "dense-100k flights diamonds", 8, 2, 10, 1),
+    "tree": by_default(
+        "DecisionTree", "sklearn.tree", "dense-100k flights diamonds", 8, 2, 10, 1, seeds=10
+    ),
     "adaboost": by_default(
         "AdaBoost", "sklearn.ensemble", "dense-100k flights diamonds cancer", 30, 10, 100, 1
     ),

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from .contenders import RACES, prepared
-from .workloads import UnsupportedError
+from .workloads import UnsupportedError, Workload
 
 
 def median_seconds(call: Callable[[], object], times: list[float]) -> float:
@@ -40,6 +40,16 @@ def peak_megabytes_added(call: Callable[[], object], pid: int | str) -> float:
     return read("VmHWM") - before
 
 
+def held_out_error(model: Any, X_test: Any, workload: Workload) -> float:
+    """The RMSE, or the Brier score."""
+    if workload.regression:
+        return float(np.sqrt(np.mean((model.predict(X_test) - workload.y_test) ** 2)))
+    predicted = model.predict_proba(X_test)
+    return float(
+        ((predicted - np.eye(predicted.shape[1])[workload.y_test]) ** 2).sum(axis=1).mean()
+    )
+
+
 def run(race: str, contender: str, path: str) -> dict[str, Any]:
     workload = pickle.loads(Path(path).read_bytes())
     try:
@@ -54,18 +64,17 @@ def run(race: str, contender: str, path: str) -> dict[str, Any]:
         lambda: RACES[race].contenders[contender](workload).fit(X, workload.y), first
     )
     predict = model.predict if workload.regression else model.predict_proba
-    predicted = predict(X_test)
-    if workload.regression:
-        error = np.sqrt(np.mean((predicted - workload.y_test) ** 2))
-    else:
-        error = ((predicted - np.eye(predicted.shape[1])[workload.y_test]) ** 2).sum(axis=1).mean()
+    errors = [held_out_error(model, X_test, workload)]
+    for seed in range(1, RACES[race].seeds):
+        other = RACES[race].contenders[contender](workload).set_params(random_state=seed)
+        errors.append(held_out_error(other.fit(X, workload.y), X_test, workload))
     row = X_test[:1]
     return {
         "fit": fit,
         "predict": median_seconds(lambda: predict(X_test), []),
         "one_row": median_seconds(lambda: predict(row), []),
         "memory": memory,
-        "error": float(error),
+        "error": statistics.mean(errors),
         **RACES[race].extras(model, workload, fit),
     }
 

@@ -182,12 +182,12 @@ class Estimator(Base):
 
     _model: _core.Model
 
-    def _predict(self, X: Any, method: str = "predict") -> Array:
+    def _predict(self, X: Any, method: str = "predict", *arguments: Any) -> Array:
         """Call a method of the model that gives values for each row."""
         table = self._table(X)
         threads = 1 if table.shape[0] == 1 else self._threads()
         call: Callable[..., tuple[Array, Any]] = getattr(self._model, method)
-        predicted, unseen = call(table, threads)
+        predicted, unseen = call(table, threads, *arguments)
         warn_of_unseen(unseen)
         return predicted
 

@@ -76,7 +76,7 @@ impl Dtype {
     }
 }
 
-/// Some of a table's rows, in ascending order.
+/// Some of a table's rows, each once. They ascend, except where BART bins them in its own order.
 #[derive(Clone, Debug)]
 pub enum Rows<'a> {
     Range(Range<usize>),

@@ -1,7 +1,8 @@
 //! The inner loops, and the only `unsafe` outside the bindings.
 //!
 //! Invariants: every signature is safe, and every kernel gives the same bits on every
-//! instruction set, because lane counts are fixed and nothing uses fused multiply-add.
+//! instruction set, because lane counts are fixed and multiply-add is fused only where the
+//! product is exact.
 //! Kernels are generic over a [`Simd`] token and always inlined, so that a caller pays for
 //! [`dispatch!`] once around a whole stretch of work.
 

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyType};
 
 use super::Call;
-use super::model::{Predicted, predict};
+use super::model::{Predicted, categorical, predict};
 use super::table::PyTable;
 use super::training::PyTraining;
 use crate::Saved;
@@ -113,14 +113,8 @@ impl PyPosterior {
         (self.0.posterior().chains(), self.0.posterior().draws(), WATCHED_ROWS)
     }
 
-    /// Each categorical feature, and whether its levels are ordered.
     fn categorical(&self) -> Vec<(usize, bool)> {
-        self.0
-            .posterior()
-            .schema()
-            .categorical()
-            .map(|(feature, levels)| (feature, levels.is_ordered()))
-            .collect()
+        categorical(self.0.posterior().schema())
     }
 
     fn predict<'py>(&self, py: Python<'py>, table: PyTable, threads: usize) -> Predicted<'py> {

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from .. import _core, _outputs, _params
-from .._base import Data, Estimator, normalized, warn_of_unseen
+from .._base import Data, Estimator, normalized
 from .._input import Array, targets
 from .._params import BOOL, DICT, NONE, VERBOSE, integer, one_of, real
 from .._progress import progress_bar
@@ -75,13 +75,6 @@ class _BART(Estimator):
                 f"must be at least the {self._model.shape[1]} that the chains have."
             )
 
-    def _ask(self, X: Any, method: str, *arguments: Any) -> Array:
-        table = self._table(X)
-        answer: Array
-        answer, unseen = getattr(self._model, method)(table, self._threads(), *arguments)
-        warn_of_unseen(unseen)
-        return answer
-
     @property
     def feature_importances_(self) -> Array:
         """Each feature's share of the splits in all draws."""
@@ -95,7 +88,7 @@ class _BART(Estimator):
     def to_arviz(self, X: Any = None) -> Any:
         """The draws as an `xarray.DataTree`, with those for the rows of X if it is given."""
         self._check_fitted()
-        predictions = None if X is None else self._ask(X, "draws")
+        predictions = None if X is None else self._predict(X, "draws")
         return _chains.data_tree(self._model, predictions, self._classes)
 
 
@@ -197,7 +190,7 @@ class BARTRegressor(RegressorMixin, _BART):
 
     def predict_draws(self, X: Any) -> Array:
         """Draws of the mean, without noise, chain after chain: (rows, n_chains * n_draws)."""
-        return self._ask(X, "draws")
+        return self._predict(X, "draws")
 
     def predict_interval(
         self,
@@ -216,10 +209,10 @@ class BARTRegressor(RegressorMixin, _BART):
         if kind == "mean":
             if sample_weight is not None:
                 raise ValueError("sample_weight sets the noise, and kind='mean' has none: omit it.")
-            return self._ask(X, "mean_interval", coverage)
+            return self._predict(X, "mean_interval", coverage)
         rows = 0 if sample_weight is None else self._table(X).shape[0]
         weights = targets.read_weights(sample_weight, rows)
-        return self._ask(X, "observation_interval", coverage, weights)
+        return self._predict(X, "observation_interval", coverage, weights)
 
 
 class BARTClassifier(ClassifierMixin, _BART):
@@ -282,7 +275,7 @@ class BARTClassifier(ClassifierMixin, _BART):
 
         With more than two classes there are draws for each: (rows, classes, draws).
         """
-        return self._by_class(self._ask(X, "draws"))
+        return self._by_class(self._predict(X, "draws"))
 
     def predict_interval(
         self, X: Any, coverage: float = 0.9, *, kind: Literal["mean"] = "mean"
@@ -292,7 +285,7 @@ class BARTClassifier(ClassifierMixin, _BART):
         With more than two classes there are intervals for each: (rows, classes, 2).
         """
         _check_interval(coverage, kind, ("mean",))
-        return self._by_class(self._ask(X, "mean_interval", coverage))
+        return self._by_class(self._predict(X, "mean_interval", coverage))
 
     def _by_class(self, values: Array) -> Array:
         return values.reshape(len(values), self.n_classes_, -1) if self.n_classes_ > 2 else values
