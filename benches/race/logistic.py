@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
+from scipy.special import log_softmax
 from sklearn.preprocessing import StandardScaler
 
 from .workloads import UnsupportedError, Workload
@@ -50,7 +51,8 @@ class Glum:
         )
 
     def fit(self, X: Any, y: Any) -> Self:
-        self.coef_ = self.model.fit(X, y).coef_
+        self.model.fit(X, y)
+        self.coef_, self.intercept_ = self.model.coef_, self.model.intercept_
         return self
 
     def predict_proba(self, X: Any) -> Any:
@@ -73,6 +75,8 @@ def contenders(solvers: str, l1_ratio: float = 0) -> dict[str, Callable[[Workloa
 
 
 def objective(l1_ratio: float, model: Any, workload: Workload, _: float) -> dict[str, float]:
-    own = model.predict_proba(workload.X)[np.arange(len(workload.y)), workload.y]
+    scores = workload.X @ np.atleast_2d(model.coef_).T + model.intercept_
+    scores = np.hstack([0 * scores, scores]) if scores.shape[1] == 1 else scores
+    own = log_softmax(scores, axis=1)[np.arange(len(workload.y)), workload.y]
     price = l1_ratio * np.abs(model.coef_) + (1 - l1_ratio) / 2 * np.square(model.coef_)
-    return {"objective": float(price.sum() - np.log(own).sum())}
+    return {"objective": float(price.sum() - own.sum())}
