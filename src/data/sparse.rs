@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::{Rows, View};
-use crate::Result;
 use crate::error::ensure;
+use crate::{Result, dispatch};
 
 #[derive(Clone, Copy)]
 pub enum Indices<'a> {
@@ -49,7 +49,13 @@ impl<'a> Csr<'a> {
             entries <= indices.len().min(values.len()),
             "The row pointers of X run past its entries. {remedy}."
         );
-        let highest = (0..entries).map(|at| indices.get(at)).max().unwrap_or(0);
+        let highest = match indices {
+            Indices::I32(indices) => {
+                dispatch!(_ => indices[..entries].iter().fold(0, |highest, &index| highest.max(index as u32)))
+                    as i32 as usize
+            }
+            Indices::I64(_) => (0..entries).map(|at| indices.get(at)).max().unwrap_or(0),
+        };
         ensure!(
             entries == 0 || highest < columns,
             "X has {columns} columns but an entry in column {}. {remedy}.",
@@ -74,6 +80,10 @@ impl<'a> Csr<'a> {
     #[inline(always)]
     pub fn visit(&self, row: usize, mut visit: impl FnMut(usize, f64)) {
         let entries = self.entries(row);
+        if let (Indices::I32(indices), Some(values)) = (self.indices, self.values.as_slice::<f64>()) {
+            let pairs = indices[entries.clone()].iter().zip(&values[entries]);
+            return pairs.for_each(|(&column, &value)| visit(column as usize, value));
+        }
         let first = entries.start;
         self.values.all(&Rows::Range(entries), |place, value| {
             visit(self.indices.get(first + place), value);

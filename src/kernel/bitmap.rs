@@ -34,7 +34,7 @@ impl Floats {
     }
 }
 
-/// Rows `64 * index + bit`. A set of rows lists its words in order, and leaves out empty ones.
+/// Rows `64 * index + bit`. A set of rows lists its words in order, and may leave out empty ones.
 #[derive(Clone, Copy, Default)]
 #[repr(C, packed(4))]
 pub struct Word {
@@ -108,21 +108,23 @@ fn scaled<S: Simd>(simd: S, amount: f32) -> [f32x8<S>; 2] {
 /// Takes from `rows` the words that `values` reaches, and sums their values, times any weights.
 #[inline(always)]
 pub fn sum_where<S: Simd>(simd: S, rows: &mut &[Word], values: &[Floats], weights: Option<&[Floats]>) -> f32 {
-    let (mut sums, mut words) = ([f32x8::splat(simd, 0.0); 8], *rows);
+    // Eight running sums would not stay in registers.
+    let (mut sums, mut words) = ([f32x8::splat(simd, 0.0); 4], *rows);
     while let [word, rest @ ..] = words
         && let Some(values) = values.get(word.index as usize)
     {
-        for (step, factor) in factors(simd, word.bits).into_iter().enumerate() {
-            let value = match weights {
-                Some(weights) => values.vector(simd, step) * weights[word.index as usize].vector(simd, step),
-                None => values.vector(simd, step),
-            };
-            sums[step] = factor.mul_add(value, sums[step]);
+        let factors = factors(simd, word.bits);
+        let value = |step| match weights {
+            Some(weights) => values.vector(simd, step) * weights[word.index as usize].vector(simd, step),
+            None => values.vector(simd, step),
+        };
+        for (sum, step) in sums.iter_mut().zip([0, 1, 4, 5]) {
+            *sum += factors[step + 2].mul_add(value(step + 2), factors[step] * value(step));
         }
         words = rest;
     }
     *rows = words;
-    let [low, high] = [(sums[0] + sums[2]) + (sums[4] + sums[6]), (sums[1] + sums[3]) + (sums[5] + sums[7])];
+    let [low, high] = [sums[0] + sums[2], sums[1] + sums[3]];
     let [a, b, c, d, e, f, g, h] = (low * FACTORS[0].1 + high * FACTORS[1].1).into();
     ((a + e) + (c + g)) + ((b + f) + (d + h))
 }
@@ -143,6 +145,33 @@ pub fn add_where<S: Simd>(simd: S, rows: &mut &[Word], amount: f32, values: &mut
     *rows = words;
 }
 
+/// As [`add_where`] for each of `additions` in turn, whose rows list every word. Stores bound
+/// that loop, and this one has fewer.
+#[inline(always)]
+pub fn add_together<S: Simd, const N: usize>(simd: S, additions: [(&[Word], f32); N], values: &mut [Floats]) {
+    let rows: [_; N] = from_fn(
+        #[inline(always)]
+        |at| &additions[at].0[..values.len()],
+    );
+    let amounts: [_; N] = from_fn(
+        #[inline(always)]
+        |at| scaled(simd, additions[at].1),
+    );
+    for (index, values) in values.iter_mut().enumerate() {
+        let bits: [_; N] = from_fn(
+            #[inline(always)]
+            |at| rows[at][index].bits,
+        );
+        for step in 0..8 {
+            let mut sum = values.vector(simd, step);
+            for at in 0..N {
+                sum = factors(simd, bits[at])[step].mul_add(amounts[at][step % 2], sum);
+            }
+            values.0.as_chunks_mut().0[step] = sum.into();
+        }
+    }
+}
+
 /// For each row of a word, sums in order the amounts of the terms whose region holds it.
 #[inline(always)]
 pub fn sum_terms<S: Simd>(simd: S, regions: &[u64], (terms, amounts): (&[u32], &[f32])) -> Floats {
@@ -157,24 +186,31 @@ pub fn sum_terms<S: Simd>(simd: S, regions: &[u64], (terms, amounts): (&[u32], &
     out
 }
 
-/// Divides `whole` into the rows that `marked` leaves out and those that it keeps, and counts the latter.
+/// Divides `whole` into the rows that `marked` leaves out and those that it keeps, and counts the
+/// latter. Empty words are left out if `compacts`.
 #[inline(always)]
 pub fn divide(
     whole: &[Word],
     [left, right]: &mut [Vec<Word>; 2],
+    compacts: bool,
     mut marked: impl FnMut(Word) -> u64,
 ) -> u32 {
     left.resize(whole.len(), Word::default());
     right.resize(whole.len(), Word::default());
-    let (lefts, rights, mut ends, mut count) = (&mut left[..], &mut right[..], [0, 0], 0);
-    for &word in whole {
+    let mut count = 0;
+    for ((&word, left), right) in whole.iter().zip(left.iter_mut()).zip(right.iter_mut()) {
         let kept = word.bits & marked(word);
-        lefts[ends[0]] = Word { bits: word.bits ^ kept, ..word };
-        rights[ends[1]] = Word { bits: kept, ..word };
-        ends = [ends[0] + usize::from(kept != word.bits), ends[1] + usize::from(kept != 0)];
+        (*left, *right) = (Word { bits: word.bits ^ kept, ..word }, Word { bits: kept, ..word });
         count += kept.count_ones();
     }
-    left.truncate(ends[0]);
-    right.truncate(ends[1]);
+    for words in [left, right].into_iter().filter(|_| compacts) {
+        let (all, mut end) = (&mut words[..], 0);
+        for at in 0..all.len() {
+            let word = all[at];
+            all[end] = word;
+            end += usize::from(word.bits != 0);
+        }
+        words.truncate(end);
+    }
     count
 }

@@ -253,7 +253,7 @@ fn bitmaps_divide_sum_and_add_over_the_rows_that_they_hold() {
         let value = |row: usize| (row % 19) as f32 - 4.0;
         (0..words * ROWS).for_each(|row| values[row / ROWS].0[slot(row % ROWS)] = value(row));
         dispatch!(simd => {
-            let count = bitmap::divide(&all, &mut halves, |word| {
+            let count = bitmap::divide(&all, &mut halves, len % 2 == 1, |word| {
                 let codes = &codes.as_chunks().0[word.index as usize];
                 bitmap::between(simd, codes, low, high) & bitmap::among(simd, codes, &set)
             });
@@ -263,7 +263,11 @@ fn bitmaps_divide_sum_and_add_over_the_rows_that_they_hold() {
                 assert_eq!(bitmap::sum_where(simd, &mut &half[..], &values, None), own().map(value).sum::<f32>());
                 assert_eq!(bitmap::sum_where(simd, &mut &half[..], &values, Some(&values)), own().map(|row| value(row).powi(2)).sum::<f32>());
             }
-            bitmap::add_where(simd, &mut &halves[1][..], 0.25, &mut values);
+            if len % 2 == 1 {
+                bitmap::add_where(simd, &mut &halves[1][..], 0.25, &mut values);
+            } else {
+                bitmap::add_together(simd, [(&halves[1], 1.0), (&halves[1], -0.75)], &mut values);
+            }
             let regions = [rng.bits(), rng.bits()];
             let sums = bitmap::sum_terms(simd, &regions, (&[1, 0], &[2.0, 1.0]));
             assert!((0..ROWS).all(|row| sums.0[slot(row)] == ((regions[0] >> row & 1) + 2 * (regions[1] >> row & 1)) as f32));

@@ -38,7 +38,7 @@ pub struct Mix {
 
 impl Default for Mix {
     fn default() -> Self {
-        Self { grow_and_prune: 0.25, change: 0.1, swap: 0.04, shift: 0.36 }
+        Self { grow_and_prune: 0.3, change: 0.05, swap: 0.02, shift: 0.33 }
     }
 }
 

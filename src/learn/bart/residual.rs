@@ -5,11 +5,16 @@
 use super::design::{Design, flat};
 use super::tree::{Tree, origin};
 use crate::kernel::Simd;
-use crate::kernel::bitmap::{Floats, ROWS, Word, add_where, divide, first_rows, slot, sum_where};
+use crate::kernel::bitmap::{
+    Floats, ROWS, Word, add_together, add_where, between, divide, first_rows, slot, sum_where,
+};
 use crate::kernel::math::sum_pairs;
+use crate::model::posterior::Marker;
 
 /// Words that stay in the first cache, and that are summed in single precision.
 const TILE: usize = 64;
+/// Up to this many words, loops of one known length save more than skipping empty words would.
+const MOST_UNCOMPACTED: usize = 20;
 /// A bitmap with more unused words than this gives them back.
 const MOST_SLACK: usize = 2048;
 
@@ -30,7 +35,7 @@ pub struct Residual<'a> {
     values: Vec<Floats>,
     shift: f64,
     waiting: Vec<(Cursor, f32)>,
-    /// The weighted sum of all residuals.
+    /// The weighted sum of all residuals, less their `shift`.
     total: f64,
     bitmaps: Vec<[Vec<Word>; 2]>,
     /// For each `Halves`, the latest sum of `values` over its lighter child.
@@ -112,12 +117,23 @@ impl<'a> Residual<'a> {
         let (split, halves) = (&mut tree.splits[at], self.unused.pop().unwrap_or_else(|| self.allocate()));
         let mut both = std::mem::take(&mut self.bitmaps[halves.0 as usize]);
         let mut marker = split.rule.marker(&self.design.columns[split.rule.column as usize].binned);
-        let count = divide(
-            self.bitmap(whole),
-            &mut both,
-            #[inline(always)]
-            |word| marker.mark(simd, word),
-        );
+        let (words, compacts) = (self.bitmap(whole), self.values.len() > MOST_UNCOMPACTED);
+        let count = match marker {
+            Marker::Between(codes, low, high) => divide(
+                words,
+                &mut both,
+                compacts,
+                #[inline(always)]
+                |word| between(simd, &codes[word.index as usize], low, high),
+            ),
+            _ => divide(
+                words,
+                &mut both,
+                compacts,
+                #[inline(always)]
+                |word| marker.mark(simd, word),
+            ),
+        };
         both.iter_mut()
             .filter(|words| words.capacity() > words.len() + MOST_SLACK)
             .for_each(Vec::shrink_to_fit);
@@ -159,7 +175,6 @@ impl<'a> Residual<'a> {
     #[inline(always)]
     pub fn add_to_all(&mut self, amount: f64) {
         self.shift += amount;
-        self.total += self.everything.weight * amount;
     }
 
     /// Has the next [`Self::measure`] sum over these rows.
@@ -171,7 +186,20 @@ impl<'a> Residual<'a> {
 
     #[inline(always)]
     pub fn measure<S: Simd>(&mut self, simd: S) {
-        for tile in 1..=self.values.len().div_ceil(TILE) {
+        if self.values.len() <= MOST_UNCOMPACTED {
+            let whole = |(cursor, amount): &(Cursor, f32)| {
+                (&self.bitmaps[cursor.halves.0 as usize][usize::from(cursor.side)][..], *amount)
+            };
+            let (pairs, odd) = self.waiting.as_chunks();
+            for [first, second] in pairs {
+                add_together(simd, [whole(first), whole(second)], &mut self.values);
+            }
+            if let [last] = odd {
+                add_together(simd, [whole(last)], &mut self.values);
+            }
+            self.waiting.clear();
+        }
+        for tile in 1..self.values.len().div_ceil(TILE) + 1 {
             let end = self.values.len().min(tile * TILE);
             let values = &mut self.values[..end];
             for (cursor, amount) in &mut self.waiting {
@@ -205,7 +233,7 @@ impl<'a> Residual<'a> {
 
     #[inline(always)]
     pub fn total(&self) -> f64 {
-        self.total
+        self.total + self.everything.weight * self.shift
     }
 
     /// Makes the additions that are waiting.

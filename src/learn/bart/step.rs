@@ -51,10 +51,9 @@ impl<'a> Stepper<'a> {
         let Self { design, prior, proposer, regrouper, candidate, leaves, own } = self;
         candidate.base = tree.base;
         candidate.splits.clear();
-        for split in &tree.splits {
-            candidate.splits.push(split.clone());
-            residual.want(split.rows(split.lighter()));
-        }
+        candidate
+            .splits
+            .extend(tree.splits.iter().inspect(|split| residual.want(split.rows(split.lighter()))).cloned());
         let Proposal { kind, split, ratio } = proposer.propose(tree, candidate, prior, rng);
         #[cfg(test)]
         let ratio = super::tests::spoiled(kind, ratio, split, [tree, candidate]);

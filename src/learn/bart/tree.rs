@@ -90,6 +90,7 @@ impl Tree {
         std::iter::successors(origin(node), |&(split, _)| origin(self.splits[split].node as usize))
     }
 
+    #[inline(always)]
     pub fn grow(&mut self, leaf: usize, rule: Rule) {
         self.set_inner(leaf, true);
         self.splits.push(Split::new(leaf, rule));
@@ -104,6 +105,7 @@ impl Tree {
     }
 
     /// Replaces a rule. That split and those below it forget their rows and steps.
+    #[inline(always)]
     pub fn change(&mut self, changed: usize, rule: Rule) {
         self.splits[changed].rule = rule;
         for split in changed..self.splits.len() {

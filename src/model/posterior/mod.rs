@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use draws::{Division, Draws, Extent};
-pub(crate) use rule::{Binned, Rule};
+pub(crate) use rule::{Binned, Marker, Rule};
 
 use crate::Result;
 use crate::data::Schema;
