@@ -80,7 +80,7 @@ struct Fit<'a, 'hooks> {
 
 /// Levels may stand out only once stronger effects are fitted, so they get further looks.
 fn looks_at_levels(round: usize) -> bool {
-    round == 0 || (round.is_power_of_two() && round.ilog2().is_multiple_of(2) && round > 1)
+    round.is_power_of_two() && round.ilog2().is_multiple_of(2) && round > 1
 }
 
 impl Fit<'_, '_> {
