@@ -42,6 +42,7 @@ class Subject:
     def exact(self, **params):
         """Set up to reproduce a tiny training set."""
         wanted = {"bootstrap": False, "min_samples_leaf": 1, "max_features": 1.0, "max_iter": 60}
+        wanted |= {"sigma_estimate": 0.1}
         known = self.kind().get_params()
         return self.make(**{**{k: v for k, v in wanted.items() if k in known}, **params})
 
