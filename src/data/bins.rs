@@ -40,6 +40,7 @@ pub struct Binning {
     pub seed: u64,
 }
 
+#[derive(Clone)]
 pub struct Bins {
     pub rows: usize,
     pub edges: Vec<Edges>,

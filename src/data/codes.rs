@@ -6,6 +6,7 @@ use crate::kernel::keys::gather;
 /// A sparse column with at least this share of its rows stored is quicker to read densely.
 const DENSE_FROM: usize = 8;
 
+#[derive(Clone)]
 pub enum Codes {
     Bytes(Vec<u8>),
     Words(Vec<u16>),

@@ -22,6 +22,7 @@ const UNTESTABLE: (usize, usize) = (32, 32);
 const BELIEVED: [(usize, usize); 2] = [(usize::MAX, 2), (256, 8)];
 
 /// What all the training rows say about one categorical column.
+#[derive(Clone)]
 pub struct Evidence {
     /// The share of the spread between levels that is taken for real effects.
     trust: f64,

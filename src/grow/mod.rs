@@ -8,6 +8,7 @@ pub mod prune;
 pub mod router;
 pub mod sample;
 mod screen;
+pub mod series;
 
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;

@@ -93,6 +93,50 @@ pub fn scatter_by_column<S: Simd, T: Copy + Into<usize>, const COPIED: bool>(
     rest.iter().zip(stat_rest).for_each(|(&row, stat)| add(row, stat, 0));
 }
 
+/// Adds each row to its leaf's count, weight, and weighted sums of the distance from the leaf's
+/// origin and of its square. A row of no weight is not counted.
+#[inline(always)]
+pub fn scatter_moments<S: Simd>(
+    simd: S,
+    leaves: &[u32],
+    (weights, targets): (&[f64], &[f64]),
+    origins: &[f64],
+    cells: &mut [[[f64; 4]; COPIES]],
+) {
+    #[inline(always)]
+    fn add<S: Simd>(
+        simd: S,
+        leaves: &[u32; 4],
+        [weights, targets]: [&[f64; 4]; 2],
+        origins: &[f64],
+        cells: &mut [[[f64; 4]; COPIES]],
+    ) {
+        let (weight, zero) = (f64x4::simd_from(simd, *weights), f64x4::splat(simd, 0.0));
+        let origin = [
+            origins[leaves[0] as usize],
+            origins[leaves[1] as usize],
+            origins[leaves[2] as usize],
+            origins[leaves[3] as usize],
+        ];
+        let distance = f64x4::simd_from(simd, *targets) - f64x4::simd_from(simd, origin);
+        let (count, sum) = (weight.simd_gt(zero).select(zero + 1.0, zero), weight * distance);
+        let (even, odd) = (count.interleave(sum), weight.interleave(sum * distance));
+        let ((first, second), (third, fourth)) = (even.0.interleave(odd.0), even.1.interleave(odd.1));
+        for (copy, row) in [first, second, third, fourth].into_iter().enumerate() {
+            let cell = &mut cells[leaves[copy] as usize][copy];
+            *cell = (f64x4::simd_from(simd, *cell) + row).into();
+        }
+    }
+    let ((fours, rest), (weights, last_weights), (targets, last_targets)) =
+        (leaves.as_chunks(), weights.as_chunks(), targets.as_chunks());
+    for (leaves, (weights, targets)) in fours.iter().zip(weights.iter().zip(targets)) {
+        add(simd, leaves, [weights, targets], origins, cells);
+    }
+    let padded = |values: &[f64]| std::array::from_fn(|row| values.get(row).copied().unwrap_or(0.0));
+    let leaves = std::array::from_fn(|row| rest.get(row).copied().unwrap_or(0));
+    add(simd, &leaves, [&padded(last_weights), &padded(last_targets)], origins, cells);
+}
+
 pub const COUNT: usize = 0;
 pub const WEIGHT: usize = 1;
 /// The first lane of sums: one for a gradient or a target, more for classes or outputs.

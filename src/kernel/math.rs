@@ -69,10 +69,10 @@ pub fn ln(x: f64) -> f64 {
     let mantissa = f64::from_bits((moved & ((1 << 52) - 1)) + LOWEST);
     let s = (mantissa - 1.0) / (mantissa + 1.0);
     let square = s * s;
-    let mut series = 2.0 / 19.0;
-    for odd in [17.0, 15.0, 13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0] {
-        series = series * square + 2.0 / odd;
-    }
+    // Terms are paired, and pairs paired again, so that few operations wait on one another.
+    let (fourth, two) = (square * square, |odd: f64| 2.0 / odd + square * (2.0 / (odd + 2.0)));
+    let (eighth, four) = (fourth * fourth, |odd: f64| two(odd) + fourth * two(odd + 4.0));
+    let series = two(1.0) + fourth * (four(5.0) + eighth * four(13.0));
     power * LN_2_HIGH + (power * LN_2_LOW + s * series)
 }
 

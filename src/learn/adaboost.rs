@@ -1,13 +1,17 @@
 //! AdaBoost: SAMME for classes (Zhu et al. 2009) and R2 for numbers (Drucker 1997).
 
-use crate::data::{Dataset, Labels, Target};
+use std::ops::Range;
+
+use crate::data::{Dataset, Target};
 use crate::error::ensure;
-use crate::grow::deep::{Ground, Growth, Task, Thresholds, Workspace};
+use crate::grow::deep::{Ground, Growth, Task, Thresholds};
 use crate::grow::sample::{Bootstrap, ClassWeights};
+use crate::grow::series::Series;
 use crate::kernel::math::{exp, fold, larger, ln, sum, sum_pairs};
+use crate::loss::BLOCK;
 use crate::model::{Link, Tree, likeliest};
 use crate::rng::{Purpose, Rng};
-use crate::{Exec, Model, Result, Size, dispatch};
+use crate::{Exec, Model, Result, Size};
 
 /// How R2 turns a row's error, as a share of the largest, into its loss.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -66,16 +70,21 @@ impl AdaBoost {
             "y has {} columns, but AdaBoost takes one.",
             data.target.outputs()
         );
-        let (ground, rows) = (Ground::new(data, &self.growth, exec)?, data.rows().len());
-        let (mut work, mut routers) = (Workspace::new(exec), ground.routers(exec));
+        let (rows, is_scalar) = (data.rows().len(), matches!(data.target.class_counts()[..], [] | [2]));
+        let mut series = Series::new(Ground::new(data, &self.growth, exec)?, is_scalar, exec)?;
         let mut row_weights = data.weights.clone().unwrap_or_else(|| vec![1.0; rows]);
-        let (mut draws, mut leaves, mut losses) = (vec![1; rows], Vec::new(), vec![0.0; rows]);
+        let (mut draws, mut total) = (vec![1; rows], sum(&row_weights));
         let (mut trees, mut weights, mut errors) = (Vec::new(), Vec::new(), Vec::new());
         // With K classes, a guess is wrong K - 1 times as often as it is right.
         let guessing_odds = data.target.class_counts().first().map_or(1.0, |&classes| classes as f64 - 1.0);
         for round in 0..self.rounds {
             exec.check()?;
-            dispatch!(_ => normalize(&mut row_weights));
+            total = sum(&series.by_block(
+                &mut row_weights,
+                exec,
+                #[inline(always)]
+                |_, weights| normalize(weights, total),
+            ));
             let by_class = self.class_weights.of_rows(&data.target, &draws, Some(&row_weights));
             let mut tree_weights = Some(by_class.as_deref().unwrap_or(&row_weights));
             if let Target::Values(_) = data.target {
@@ -85,13 +94,17 @@ impl AdaBoost {
                     exec,
                 )?;
             }
-            let task = Task { weights: tree_weights, shared: true, ..ground.task(&draws) };
-            let tree = ground.grow(task, Rng::new(self.seed, Purpose::Features, round), &mut work, exec)?;
-            ground.leaves(tree.splits(), &mut routers, &mut leaves, exec);
-            let error = dispatch!(_ => {
-                self.set_losses(data, &tree, &leaves, &mut losses);
-                sum_pairs(&row_weights, &losses, |weight, loss| weight * loss) / sum(&row_weights)
-            });
+            let task = Task { weights: tree_weights, ..series.ground.task(&draws) };
+            let tree = series.grow(task, Rng::new(self.seed, Purpose::Features, round), exec)?;
+            let mut judge = Judge::new(data, &tree, &series, self.row_loss);
+            judge.find_largest(&mut row_weights, exec);
+            let weighted = series.by_block(
+                &mut row_weights,
+                exec,
+                #[inline(always)]
+                |rows, weights| sum_pairs(weights, &judge.losses(rows), |weight, loss| weight * loss),
+            );
+            let error = sum(&weighted) / total;
             exec.advance(Some(error));
             if error > 0.0 && error >= guessing_odds / (guessing_odds + 1.0) {
                 if trees.is_empty() {
@@ -115,55 +128,102 @@ impl AdaBoost {
                 break;
             }
             // Shrinking the rows that did well, rather than growing the others, cannot overflow.
-            dispatch!(_ => if let Target::Classes(_) = data.target {
-                let right = exp(-say);
-                row_weights.iter_mut().zip(&losses).for_each(|(weight, &loss)| *weight *= if loss == 0.0 { right } else { 1.0 });
-            } else {
-                row_weights.iter_mut().zip(&losses).for_each(|(weight, loss)| *weight *= exp(-say * (1.0 - loss)));
-            });
+            total = sum(&series.by_block(
+                &mut row_weights,
+                exec,
+                #[inline(always)]
+                |rows, weights| {
+                    let (losses, right) = (judge.losses(rows), exp(-say));
+                    let rows = weights.iter_mut().zip(&losses);
+                    match data.target {
+                        Target::Classes(_) => {
+                            rows.for_each(|(weight, &loss)| *weight *= if loss == 0.0 { right } else { 1.0 })
+                        }
+                        Target::Values(_) => {
+                            rows.for_each(|(weight, loss)| *weight *= exp(-say * (1.0 - loss)))
+                        }
+                    }
+                    sum(weights)
+                },
+            ));
         }
-        Ok(AdaBoosted { model: combine(data, &ground, trees, &weights), weights, errors })
+        Ok(AdaBoosted { model: combine(data, &series.ground, trees, &weights), weights, errors })
+    }
+}
+
+/// How wrong the latest tree is about each row.
+struct Judge<'a> {
+    target: &'a Target,
+    series: &'a Series<'a>,
+    row_loss: RowLoss,
+    /// Each leaf record's class or value.
+    guesses: Vec<f64>,
+    largest_error: f64,
+}
+
+impl<'a> Judge<'a> {
+    fn new(data: &'a Dataset, tree: &Tree, series: &'a Series<'a>, row_loss: RowLoss) -> Self {
+        let guess = |record| match data.target {
+            Target::Classes(_) => likeliest(tree.values(record)) as f64,
+            Target::Values(_) => tree.values(record)[0] / data.target_unit,
+        };
+        let guesses = (0..tree.records()).map(guess).collect();
+        Self { target: &data.target, series, row_loss, guesses, largest_error: 1.0 }
+    }
+
+    fn find_largest(&mut self, row_weights: &mut [f64], exec: &Exec) {
+        if let Target::Values(_) = self.target {
+            let by_block = self.series.by_block(
+                row_weights,
+                exec,
+                #[inline(always)]
+                |rows, _| fold(&self.errors(rows), |error| error, larger),
+            );
+            self.largest_error = by_block.into_iter().fold(f64::MIN_POSITIVE, larger);
+        }
+    }
+
+    /// For a block of rows, followed by zeros.
+    #[inline(always)]
+    fn errors(&self, rows: Range<usize>) -> [f64; BLOCK] {
+        let mut errors = [0.0; BLOCK];
+        for (error, &leaf) in errors.iter_mut().zip(self.series.leaves(rows.clone())) {
+            *error = self.guesses[leaf as usize];
+        }
+        match self.target {
+            Target::Classes(outputs) => errors
+                .iter_mut()
+                .zip(&outputs[0].labels[rows])
+                .for_each(|(error, &label)| *error = f64::from(*error != f64::from(label as i32))),
+            Target::Values(outputs) => errors
+                .iter_mut()
+                .zip(&outputs[0][rows])
+                .for_each(|(error, value)| *error = (*error - value).abs()),
+        }
+        errors
     }
 
     /// Each row's loss, from 0 to 1.
     #[inline(always)]
-    fn set_losses(&self, data: &Dataset, tree: &Tree, leaves: &[u32], losses: &mut [f64]) {
-        let records = (0..tree.records()).map(|record| tree.values(record));
-        match &data.target {
-            Target::Classes(outputs) => {
-                let (Labels { labels, .. }, guesses) =
-                    (&outputs[0], records.map(|shares| likeliest(shares) as u32).collect::<Vec<_>>());
-                losses
-                    .iter_mut()
-                    .zip(leaves.iter().zip(labels))
-                    .for_each(|(loss, (&leaf, &label))| *loss = f64::from(guesses[leaf as usize] != label));
-            }
-            Target::Values(outputs) => {
-                let guesses: Vec<f64> = records.map(|values| values[0] / data.target_unit).collect();
-                losses
-                    .iter_mut()
-                    .zip(leaves.iter().zip(&outputs[0]))
-                    .for_each(|(loss, (&leaf, value))| *loss = (guesses[leaf as usize] - value).abs());
-                let largest = larger(fold(losses, |loss| loss, larger), f64::MIN_POSITIVE);
-                match self.row_loss {
-                    RowLoss::Linear => losses.iter_mut().for_each(|loss| *loss /= largest),
-                    RowLoss::Square => {
-                        losses.iter_mut().for_each(|loss| *loss = (*loss / largest) * (*loss / largest))
-                    }
-                    RowLoss::Exponential => {
-                        losses.iter_mut().for_each(|loss| *loss = 1.0 - exp(-*loss / largest))
-                    }
-                }
-            }
+    fn losses(&self, rows: Range<usize>) -> [f64; BLOCK] {
+        let (count, mut errors, largest) = (rows.len(), self.errors(rows), self.largest_error);
+        let losses = errors[..count].iter_mut();
+        match (self.target, self.row_loss) {
+            (Target::Classes(_), _) => {}
+            (_, RowLoss::Linear) => losses.for_each(|loss| *loss /= largest),
+            (_, RowLoss::Square) => losses.for_each(|loss| *loss = (*loss / largest) * (*loss / largest)),
+            (_, RowLoss::Exponential) => losses.for_each(|loss| *loss = 1.0 - exp(-*loss / largest)),
         }
+        errors
     }
 }
 
-/// Makes the weights sum to 1, with scikit-learn's floor under each.
+/// Divides weights by their `total`, with scikit-learn's floor under each, and sums them again.
 #[inline(always)]
-fn normalize(weights: &mut [f64]) {
-    let scale = 1.0 / sum(weights);
+fn normalize(weights: &mut [f64], total: f64) -> f64 {
+    let scale = 1.0 / total;
     weights.iter_mut().for_each(|weight| *weight = larger(*weight * scale, f64::EPSILON));
+    sum(weights)
 }
 
 /// A weighted median of the trees, or a vote whose raw sum is the decision function.

@@ -1,9 +1,12 @@
 //! Grows boosting's trees on bins, from the derivatives that the shards hold.
 
 mod columns;
+mod exact;
 mod search;
 mod shard;
 mod splitter;
+
+use std::borrow::Cow;
 
 use super::evidence::Evidence;
 use super::router::{Route, Way};
@@ -14,12 +17,13 @@ use crate::data::groups::{Group, Layout, groups};
 use crate::data::{Schema, Target};
 use crate::exec::PerWorker;
 use crate::kernel::cells::Cell;
-use crate::kernel::math::scale_under;
+
 use crate::kernel::quantize::{Extent, Quantizer};
 use crate::model::{Child, Rule, Splits, Test};
 use crate::rng::Rng;
 use crate::{Exec, Result};
 pub use columns::Interactions;
+pub use exact::{Exact, ExactTree};
 pub use shard::Shard;
 use splitter::{BinnedSplitter, Histogram, Scratch};
 
@@ -44,7 +48,7 @@ pub struct Rules<'a> {
 
 /// What stays fixed from tree to tree.
 pub struct Grower<'a> {
-    bins: &'a Bins,
+    bins: Cow<'a, Bins>,
     groups: Vec<Group>,
     pub rules: Rules<'a>,
     features: usize,
@@ -70,6 +74,7 @@ impl Memory {
 }
 
 /// A tree whose leaves are numbered from 0 but have no values yet.
+#[derive(Default)]
 pub struct Grown {
     pub splits: Splits,
     pub gains: Vec<f64>,
@@ -122,20 +127,30 @@ impl<'a> Grower<'a> {
         rules: Rules<'a>,
         exec: &Exec,
     ) -> Result<(Self, Memory)> {
+        let described = bins.edges.iter().zip(&bins.columns).map(|(edges, codes)| {
+            let levels = schema.levels(edges.feature).filter(|_| edges.by_level);
+            Column { codes, count: edges.missing_bin() + 1, levels: levels.map(|levels| levels.iter().len()) }
+        });
+        let evidence = Evidence::gather(&described.collect::<Vec<_>>(), target, weights, bins.rows, exec)?;
+        Self::with_evidence(Cow::Borrowed(bins), schema.features(), evidence, rules, exec)
+    }
+
+    pub(super) fn with_evidence(
+        bins: Cow<'a, Bins>,
+        features: usize,
+        evidence: Vec<Option<Box<Evidence>>>,
+        rules: Rules<'a>,
+        exec: &Exec,
+    ) -> Result<(Self, Memory)> {
         rules.size.check()?;
-        rules.interactions.check(schema.features())?;
-        let groups = groups(bins, exec)?;
+        rules.interactions.check(features)?;
+        let groups = groups(&bins, exec)?;
         let adds = |group: &Group| match &group.layout {
             Layout::Panel { slots, .. } => slots.len(),
             Layout::Listed { cells, .. } => 2 * cells.len() / bins.rows + 8,
         };
         let (adds_per_row, cells) =
             (groups.iter().map(adds).sum(), groups.iter().map(Group::scanned_cells).sum());
-        let described = bins.edges.iter().zip(&bins.columns).map(|(edges, codes)| {
-            let levels = schema.levels(edges.feature).filter(|_| edges.by_level);
-            Column { codes, count: edges.missing_bin() + 1, levels: levels.map(|levels| levels.iter().len()) }
-        });
-        let evidence = Evidence::gather(&described.collect::<Vec<_>>(), target, weights, bins.rows, exec)?;
         let memory = Memory {
             partials: vec![Vec::new(); exec.threads()],
             scratch: PerWorker::new(exec),
@@ -143,7 +158,7 @@ impl<'a> Grower<'a> {
             histograms_made: 0,
             evidence,
         };
-        Ok((Self { bins, groups, rules, features: schema.features(), adds_per_row, cells }, memory))
+        Ok((Self { bins, groups, rules, features, adds_per_row, cells }, memory))
     }
 
     /// Raises the trust in columns whose levels explain the current gradients.
@@ -183,22 +198,7 @@ impl<'a> Grower<'a> {
         let quantizer = Quantizer::narrow(extent, rows)
             .filter(|_| large)
             .unwrap_or_else(|| Quantizer::wide(extent, rows));
-        let squares_scale =
-            memory.tests_levels().then(|| scale_under(extent.largest[1] * extent.total[1], 50));
-        let grown =
-            Grown { splits: Splits::default(), gains: Vec::new(), bounds: Vec::new(), cuts: Vec::new() };
-        let mut splitter = BinnedSplitter {
-            grower: self,
-            memory,
-            shards,
-            output,
-            quantizer,
-            squares_scale,
-            rng,
-            root_rows: 0.0,
-            grown,
-            exec,
-        };
+        let mut splitter = BinnedSplitter::new(self, memory, shards, (output, extent, quantizer), rng, exec);
         let splits = grow(&mut splitter, self.rules.size)?;
         Ok(Grown { splits, ..splitter.grown })
     }

@@ -10,8 +10,9 @@ use crate::grow::evidence::Evidence;
 use crate::grow::{Cut, Division};
 use crate::kernel::Simd;
 use crate::kernel::cells::{COUNT, Cell, Prefixes, SUMS, WEIGHT};
-use crate::kernel::scan::{Best, Least, scan};
+use crate::kernel::scan::{Best, Least, NO_SCORE, scan};
 use crate::kernel::scores::{Newton, Order, Regularized};
+use crate::rng::{Purpose, Rng};
 
 /// Count, hessian and gradient, as integers.
 pub type Totals = [f64; 3];
@@ -52,14 +53,17 @@ pub struct Choice {
     pub gain: f64,
     pub cut: Cut,
     pub left: Totals,
+    /// The lower wins a tie, however columns are grouped.
+    turn: u64,
 }
 
 impl Choice {
-    /// Keeps the better; the lower feature wins a tie, however columns are grouped.
+    /// Keeps the better.
     pub fn offer(self, best: &mut Option<Self>) {
-        if best.as_ref().is_none_or(|best| {
-            self.gain > best.gain || (self.gain == best.gain && self.cut.feature < best.cut.feature)
-        }) {
+        if best
+            .as_ref()
+            .is_none_or(|best| self.gain > best.gain || (self.gain == best.gain && self.turn < best.turn))
+        {
             *best = Some(self);
         }
     }
@@ -69,6 +73,8 @@ impl Choice {
 pub struct Question<'a> {
     pub bins: &'a Bins,
     pub total: Totals,
+    /// If set, any allowed cut will do, and ties go by this seed rather than to the first column.
+    pub lot: Option<u64>,
     /// Its order has the node's bounds but no sign.
     pub penalties: Regularized,
     pub monotonic: &'a [i8],
@@ -97,7 +103,17 @@ impl Question<'_> {
 
     /// A gain must be more than rounding.
     fn to_beat(&self) -> f64 {
-        self.floor() + self.min_gain.max(self.floor().abs() * 1e-13)
+        if self.lot.is_some() {
+            NO_SCORE
+        } else {
+            self.floor() + self.min_gain.max(self.floor().abs() * 1e-13)
+        }
+    }
+
+    fn choice(&self, score: f64, cut: Cut, left: Totals) -> Choice {
+        let turn =
+            self.lot.map_or(cut.feature as u64, |lot| Rng::new(lot, Purpose::Features, cut.feature).bits());
+        Choice { gain: score - self.floor(), cut, left, turn }
     }
 
     fn sign(&self, column: usize) -> f64 {
@@ -133,11 +149,7 @@ impl Question<'_> {
         let edges = &self.bins.edges[column];
         let division = Division::Threshold(edges.cuts.get(bin).copied().unwrap_or(f64::INFINITY));
         let left = [COUNT, WEIGHT, SUMS].map(|lane| prefixes.lane(lane)[best.cut]);
-        Choice {
-            gain: best.score - self.floor(),
-            cut: Cut { feature: edges.feature, division, missing_right },
-            left,
-        }
+        self.choice(best.score, Cut { feature: edges.feature, division, missing_right }, left)
     }
 }
 
@@ -164,7 +176,7 @@ impl Searcher {
                     }
                     continue;
                 };
-                place += (place..group.columns.len()).take_while(|&next| run_sign(next) == Some(sign)).count();
+                place += (place..group.columns.len()).take_while(|&next| node.lot.is_none() && run_sign(next) == Some(sign)).count();
                 if let Some(found) = node.scan(simd, sign, prefixes, group.starts[start]..group.starts[place]) {
                     let place = group.starts.partition_point(|&start| start <= found.cut) - 1;
                     let bin = found.cut - group.starts[place];
@@ -211,9 +223,8 @@ impl Searcher {
             |simd, sorted, cuts| node.scan(simd, 0.0, sorted, 0..cuts),
         );
         if let (_, Some(subset)) = outcome {
-            let (gain, left) =
-                (subset.score - node.floor(), [COUNT, WEIGHT, SUMS].map(|lane| subset.left[lane]));
-            Choice { gain, cut: subset.into_cut(edges.feature, |bin| bin, edges.missing_bin() as u32), left }
+            let (score, left) = (subset.score, [COUNT, WEIGHT, SUMS].map(|lane| subset.left[lane]));
+            node.choice(score, subset.into_cut(edges.feature, |bin| bin, edges.missing_bin() as u32), left)
                 .offer(best);
         }
     }

@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use crate::data::groups::{Group, Layout};
-use crate::dispatch;
 use crate::grow::router::Router;
 use crate::kernel::cells::Cell;
 use crate::kernel::fill::{Listed, Panel, Workspace, fill_listed, fill_panel};
 use crate::kernel::math::round;
 use crate::kernel::memory::zeros;
 use crate::kernel::quantize::{Pair, Quantizer};
+use crate::loss::BLOCK;
+use crate::{Exec, dispatch};
 
 #[repr(align(128))]
 pub struct Shard {
@@ -24,7 +25,23 @@ pub struct Shard {
     wide: Vec<Cell>,
 }
 
+const LEAST_BLOCKS_IN_A_SHARD: usize = 2;
+
 impl Shard {
+    /// A shard for each thread worth using. They begin at whole blocks.
+    pub fn divide(rows: usize, outputs: usize, exec: &Exec) -> Vec<Self> {
+        let count = (rows.div_ceil(BLOCK) / LEAST_BLOCKS_IN_A_SHARD).clamp(1, exec.threads());
+        let edge = |shard: usize| {
+            if shard == count { rows } else { (shard * rows / count + BLOCK / 2) / BLOCK * BLOCK }
+        };
+        (0..count).map(|shard| Self::new(edge(shard)..edge(shard + 1), outputs)).collect()
+    }
+
+    /// Its rows among all, a block at a time.
+    pub fn blocks(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let rows = self.rows();
+        rows.clone().step_by(BLOCK).map(move |start| start..rows.end.min(start + BLOCK))
+    }
     /// Memory that is never written costs nothing.
     pub fn new(rows: Range<usize>, outputs: usize) -> Self {
         let count = rows.len();

@@ -11,7 +11,8 @@ use crate::grow::Splitter;
 use crate::grow::router::child_node;
 use crate::kernel::cells::{COUNT, Cell, Prefixes, SUMS, WEIGHT};
 use crate::kernel::fill::Workspace;
-use crate::kernel::quantize::Quantizer;
+use crate::kernel::math::scale_under;
+use crate::kernel::quantize::{Extent, Quantizer};
 use crate::kernel::scan::Least;
 use crate::kernel::scores::{Order, Regularized, UNBOUNDED};
 use crate::model::Rule;
@@ -35,8 +36,8 @@ pub struct Scratch {
 }
 
 pub struct Node {
-    id: usize,
-    total: Totals,
+    pub id: usize,
+    pub total: Totals,
     squares: i64,
     /// What monotonic constraints leave for its value, on the integers' scale.
     bounds: [f64; 2],
@@ -44,26 +45,54 @@ pub struct Node {
     path: Vec<usize>,
     /// Whether it is to be searched, and if so in which columns; None for all.
     wanted: Option<Option<Vec<bool>>>,
-    histogram: Option<Histogram>,
-    choice: Option<Choice>,
+    pub histogram: Option<Histogram>,
+    pub choice: Option<Choice>,
 }
 
 pub struct BinnedSplitter<'a> {
     pub grower: &'a Grower<'a>,
-    pub memory: &'a mut Memory,
+    memory: &'a mut Memory,
     pub shards: &'a mut [Shard],
-    pub output: usize,
+    output: usize,
     pub quantizer: Quantizer,
     /// For squared gradients, if any column is tested.
-    pub squares_scale: Option<f64>,
-    pub rng: Rng,
-    pub root_rows: f64,
+    squares_scale: Option<f64>,
+    rng: Rng,
+    root_rows: f64,
+    /// If set, any allowed cut will do, and this decides between columns that tie.
+    pub lot: Option<u64>,
     /// Gathers all but the splits.
     pub grown: Grown,
-    pub exec: &'a Exec<'a>,
+    exec: &'a Exec<'a>,
 }
 
-impl BinnedSplitter<'_> {
+impl<'a> BinnedSplitter<'a> {
+    pub fn new(
+        grower: &'a Grower<'a>,
+        memory: &'a mut Memory,
+        shards: &'a mut [Shard],
+        (output, extent, quantizer): (usize, &Extent, Quantizer),
+        rng: Rng,
+        exec: &'a Exec<'a>,
+    ) -> Self {
+        let squares_scale =
+            memory.tests_levels().then(|| scale_under(extent.largest[1] * extent.total[1], 50));
+        let grown = Grown::default();
+        Self {
+            grower,
+            memory,
+            shards,
+            output,
+            quantizer,
+            squares_scale,
+            rng,
+            root_rows: 0.0,
+            lot: None,
+            grown,
+            exec,
+        }
+    }
+
     fn least(&self) -> Least {
         Least {
             count: self.grower.rules.min_samples_leaf as f64,
@@ -77,7 +106,7 @@ impl BinnedSplitter<'_> {
     }
 
     /// How many times larger a gain is on the integers' scale.
-    fn gain_scale(&self) -> f64 {
+    pub fn gain_scale(&self) -> f64 {
         self.quantizer.scales[1] * (self.quantizer.scales[1] / self.quantizer.scales[0])
     }
 
@@ -97,7 +126,8 @@ impl BinnedSplitter<'_> {
     ) {
         let (least, penalties, min_gain) =
             (self.least(), self.penalties(UNBOUNDED), self.grower.rules.min_gain * self.gain_scale());
-        let Self { grower, memory, shards, output, quantizer, squares_scale, root_rows, exec, .. } = self;
+        let Self { grower, memory, shards, output, quantizer, squares_scale, root_rows, lot, exec, .. } =
+            self;
         let (groups, id) = (&grower.groups, node.id);
         let (fill_work, scan_work) = (node.total[COUNT] as usize * grower.adds_per_row, 6 * grower.cells);
         let by_groups = groups.len() >= 2 * exec.threads()
@@ -133,8 +163,9 @@ impl BinnedSplitter<'_> {
         });
         let search = |searcher: &mut Searcher, group, prefixes: &Prefixes, total: Totals, node: &Node| {
             let question = Question {
-                bins: grower.bins,
+                bins: &grower.bins,
                 total,
+                lot: lot.map(|lot| lot.wrapping_add(node.id as u64)),
                 penalties: Regularized { order: Order { sign: 0.0, bounds: node.bounds }, ..penalties },
                 monotonic: grower.rules.monotonic,
                 min_gain,
@@ -216,7 +247,7 @@ impl Splitter for BinnedSplitter<'_> {
 
     fn split(&mut self, mut parent: Node, search: bool) -> Result<(Rule, [Node; 2])> {
         self.exec.check()?;
-        let Choice { cut, left, gain } = parent.choice.take().expect("a node with a gain");
+        let Choice { cut, left, gain, .. } = parent.choice.take().expect("a node with a gain");
         let (rules, least, penalties) = (&self.grower.rules, self.least(), self.penalties(parent.bounds));
         let totals = [left, [0, 1, 2].map(|lane| parent.total[lane] - left[lane])];
         let order = Order {
@@ -237,7 +268,7 @@ impl Splitter for BinnedSplitter<'_> {
         self.grown.gains.push(gain / self.gain_scale());
 
         let (route, parent_id, moved) =
-            (route(&rule, self.grower.bins), parent.id, parent.total[COUNT] as usize);
+            (route(&rule, &self.grower.bins), parent.id, parent.total[COUNT] as usize);
         let partition = |shard: &mut Shard| shard.router.split(parent_id, &route);
         let [small, large] = children.get_disjoint_mut([smaller, 1 - smaller]).expect("two sides");
         if small.wanted.is_none() && large.wanted.is_none() {

@@ -9,13 +9,13 @@ mod splitter;
 mod summary;
 
 use super::evidence::Evidence;
-use super::router::{Route, Router, Way};
+use super::router::{Route, Way};
 use super::screen::Column;
 use super::{Size, check_signs, prune};
 use crate::data::ranks::{RankedColumn, rank_columns};
 use crate::data::{Dataset, Target};
 use crate::error::ensure;
-use crate::model::{Criterion, Impurity, Nodes, Rule, Splits, Test, Tree};
+use crate::model::{Criterion, Impurity, Nodes, Rule, Test, Tree};
 use crate::rng::Rng;
 use crate::{Exec, Result};
 pub use splitter::Workspace;
@@ -98,11 +98,11 @@ impl Growth {
 
 /// What all the trees of one fit share.
 pub struct Ground<'a> {
-    data: &'a Dataset<'a>,
-    growth: &'a Growth,
-    columns: Vec<RankedColumn>,
+    pub(super) data: &'a Dataset<'a>,
+    pub(super) growth: &'a Growth,
+    pub(super) columns: Vec<RankedColumn>,
     /// For each feature, if it splits by subsets of levels.
-    evidence: Vec<Option<Box<Evidence>>>,
+    pub(super) evidence: Vec<Option<Box<Evidence>>>,
 }
 
 /// What one tree is fitted to. Multiplying by a unit restores the user's.
@@ -153,32 +153,15 @@ impl<'a> Ground<'a> {
     }
 
     pub fn grow(&self, task: Task, rng: Rng, work: &mut Workspace, exec: &Exec) -> Result<Tree> {
-        let tree = splitter::grow_tree(self, task, rng, work, exec)?;
+        Ok(self.pruned(splitter::grow_tree(self, task, rng, work, exec)?, task.target))
+    }
+
+    pub(super) fn pruned(&self, tree: Tree, target: &Target) -> Tree {
         let alpha = self.growth.ccp_alpha;
-        Ok(if alpha > 0.0 {
-            prune::by_cost(&Nodes::new(&tree, &self.impurity(task.target)), alpha)
-        } else {
-            tree
-        })
+        if alpha > 0.0 { prune::by_cost(&Nodes::new(&tree, &self.impurity(target)), alpha) } else { tree }
     }
 
-    /// Routers that between them hold every row, one for each thread worth using.
-    pub fn routers(&self, exec: &Exec) -> Vec<Router> {
-        let rows = self.data.rows().len();
-        let count = (rows / 8192).clamp(1, exec.threads());
-        (0..count).map(|part| Router::new(part * rows / count..(part + 1) * rows / count)).collect()
-    }
-
-    /// The leaf record of every row, drawn or not.
-    pub fn leaves(&self, splits: &Splits, routers: &mut [Router], leaves: &mut Vec<u32>, exec: &Exec) {
-        exec.map_if(true, routers.iter_mut(), |router, _| {
-            router.replay(splits, |split| self.route(&splits.rule(split)))
-        });
-        leaves.clear();
-        routers.iter().for_each(|router| leaves.extend(router.leaves()));
-    }
-
-    fn route(&self, rule: &Rule) -> Route<'_> {
+    pub(super) fn route(&self, rule: &Rule) -> Route<'_> {
         let column = &self.columns[rule.feature];
         let way = match &rule.test {
             Test::Threshold(threshold) => {

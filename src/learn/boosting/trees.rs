@@ -3,15 +3,15 @@
 use super::leaves::{LeafSums, centres, make_monotonic, sum_leaves};
 use super::{Histogram, Hooks, Part, Scores};
 use crate::data::bins::{Binning, Bins};
-use crate::data::{Dataset, Target};
+use crate::data::{Dataset, Rows, Target};
 use crate::grow::binned::{Grower, Memory, Rules, Shard, route};
-use crate::grow::deep::{Ground, Task, Workspace};
-use crate::grow::router::Router;
+use crate::grow::deep::{Ground, Task};
+use crate::grow::series::Series;
 use crate::kernel::scores::{Order, Regularized};
 use crate::model::{Leaves, Nodes, Support, Tree};
 use crate::quantile::Between;
 use crate::rng::Rng;
-use crate::{Exec, Growth, Loss, Result};
+use crate::{Exec, Growth, Loss, Result, dispatch};
 
 /// A leaf of a histogram tree needs this much hessian, as a share of the mean weight.
 const MIN_HESSIAN: f64 = 1e-3;
@@ -198,39 +198,49 @@ impl TreeMaker for Binned<'_> {
 
 /// Trees are grown over all the dataset's rows, with no draws for those held out or not sampled.
 pub struct Classic<'a> {
-    ground: Ground<'a>,
-    work: Workspace,
-    routers: Vec<Router>,
+    series: Series<'a>,
     /// Each output's negated gradients.
     targets: Vec<Target>,
     draws: Vec<u32>,
-    leaves: Vec<u32>,
     learning_rate: f64,
 }
 
 impl<'a> Classic<'a> {
     pub fn new(growth: &'a Growth, learning_rate: f64, data: &'a Dataset<'a>, exec: &Exec) -> Result<Self> {
-        let (ground, draws) = (Ground::new(data, growth, exec)?, vec![0; data.rows().len()]);
-        Ok(Self {
-            routers: ground.routers(exec),
-            ground,
-            work: Workspace::new(exec),
-            targets: Vec::new(),
-            draws,
-            leaves: Vec::new(),
-            learning_rate,
-        })
+        let series = Series::new(Ground::new(data, growth, exec)?, true, exec)?;
+        Ok(Self { series, targets: Vec::new(), draws: vec![0; data.rows().len()], learning_rate })
     }
 
     fn mark(&self, part: &Part, shard: &mut Shard) {
-        let places = part.places().slice(shard.rows());
-        shard
-            .router
-            .leaves_mut()
-            .iter_mut()
-            .zip(places.iter())
-            .for_each(|(leaf, place)| *leaf = self.leaves[place]);
+        let places = part.places();
+        let (places, marks) = (places.slice(shard.rows()), shard.router.leaves_mut());
+        match places {
+            Rows::Range(places) => marks.copy_from_slice(self.series.leaves(places)),
+            Rows::List(places) => marks.iter_mut().zip(places).for_each(|(mark, &place)| {
+                *mark = self.series.leaves(place as usize..place as usize + 1)[0];
+            }),
+        }
     }
+}
+
+/// Writes each shard's `values` at its rows' places among the dataset's, which ascend.
+fn spread<'a, T: Send, I: Iterator<Item = T>>(
+    train: &'a Scores,
+    mut out: &mut [T],
+    exec: &Exec,
+    values: impl Fn(&'a Shard) -> I + Sync,
+) {
+    let (places, mut parts) = (train.part.places(), Vec::new());
+    for shard in train.shards.iter().rev() {
+        let first = places.get(shard.rows().start);
+        parts.insert(0, (shard, first, out.split_off_mut(first..).expect("ascending places")));
+    }
+    exec.map_if(true, parts, |(shard, first, out), _| {
+        dispatch!(_ => match places.slice(shard.rows()) {
+            Rows::Range(_) => out.iter_mut().zip(values(shard)).for_each(|(out, value)| *out = value),
+            Rows::List(places) => places.iter().zip(values(shard)).for_each(|(&place, value)| out[place as usize - first] = value),
+        })
+    });
 }
 
 impl TreeMaker for Classic<'_> {
@@ -241,21 +251,19 @@ impl TreeMaker for Classic<'_> {
         exec: &Exec,
     ) -> Result<()> {
         train.differentiate(hooks, false, exec)?;
+        if train.shards[0].sampled.is_some() {
+            spread(train, &mut self.draws, exec, |shard| {
+                shard.sampled.as_deref().unwrap_or(&[]).iter().map(|&sampled| sampled.into())
+            });
+        } else if self.targets.is_empty() {
+            spread(train, &mut self.draws, exec, |_| std::iter::repeat(1));
+        }
         self.targets.resize_with(train.objective.outputs(), || Target::values(vec![0.0; self.draws.len()]));
-        for shard in &train.shards {
-            let places = train.part.places().slice(shard.rows());
-            for (target, pairs) in self.targets.iter_mut().zip(&shard.pairs) {
-                let Target::Values(values) = target else { unreachable!("made as values") };
-                let values = &mut values[0][..];
-                places.iter().zip(pairs).for_each(|(place, pair)| values[place] = -f64::from(pair[1]));
-            }
-            match &shard.sampled {
-                Some(sampled) => places
-                    .iter()
-                    .zip(sampled)
-                    .for_each(|(place, &sampled)| self.draws[place] = sampled.into()),
-                None => places.iter().for_each(|place| self.draws[place] = 1),
-            }
+        for (output, target) in self.targets.iter_mut().enumerate() {
+            let Target::Values(values) = target else { unreachable!("made as values") };
+            spread(train, &mut values[0], exec, |shard| {
+                shard.pairs[output].iter().map(|pair| -f64::from(pair[1]))
+            });
         }
         if train.objective.weights.is_some() { train.differentiate(hooks, true, exec) } else { Ok(()) }
     }
@@ -280,8 +288,7 @@ impl TreeMaker for Classic<'_> {
             features: None,
             shared: true,
         };
-        let grown = self.ground.grow(task, rng, &mut self.work, exec)?;
-        self.ground.leaves(grown.splits(), &mut self.routers, &mut self.leaves, exec);
+        let grown = self.series.grow(task, rng, exec)?;
         let sums = sum_leaves(train, output, grown.records(), |shard| self.mark(part, shard), exec);
         // Friedman's correction, for classes that all take their step at once.
         let share = if outputs > 1 { (outputs as f64 - 1.0) / outputs as f64 } else { 1.0 };
@@ -301,8 +308,9 @@ impl TreeMaker for Classic<'_> {
             let part = validation.part;
             validation.add(output, &scaled(self.learning_rate), |shard| self.mark(part, shard), exec);
         }
-        let member =
-            Nodes::new(&grown, &self.ground.impurity(target)).pinned().with_values(scaled(units.score));
+        let member = Nodes::new(&grown, &self.series.ground.impurity(target))
+            .pinned()
+            .with_values(scaled(units.score));
         Ok((grown.with_values(scaled(self.learning_rate * units.score)), Some(member)))
     }
 }
