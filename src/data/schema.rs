@@ -13,7 +13,7 @@ use super::table::Body;
 use super::text::{self, Reading};
 use super::{Coding, Column, Level, Levels, Rows, Table, View};
 use crate::error::ensure;
-use crate::kernel::walk::MAX_FEATURES;
+use crate::kernel::splits::MAX_FEATURES;
 use crate::{Error, Exec, Result};
 
 /// Below this many rows, recoding columns is not worth a second thread.

@@ -23,6 +23,7 @@ pub mod quantize;
 pub mod rank;
 pub mod scan;
 pub mod scores;
+pub mod splits;
 #[cfg(test)]
 mod tests;
 pub mod tile;

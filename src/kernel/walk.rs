@@ -1,236 +1,13 @@
-//! The splits of a tree, and the walk that takes rows down them.
+//! Takes rows down trees.
 //!
-//! Some dozens of (tree, row) pairs advance together, so no branch depends on the data and
-//! each one's next split is fetched while the others take their step.
+//! Many (tree, row) pairs advance together, so no branch depends on the data and each one's
+//! next split is fetched while the others take their step.
 
-use serde::{Deserialize, Serialize};
+use fearless_simd::{i32x8, mask32x8, prelude::*};
 
-use super::memory::prefetch;
 use super::rank::Float;
-
-const MISSING_RIGHT: u32 = 1 << 31;
-const BY_LEVEL: u32 = 1 << 30;
-const LISTED: u32 = 1 << 29;
-pub const MAX_FEATURES: usize = LISTED as usize;
-
-/// The question that a split asks of one feature.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Test {
-    /// Values above the threshold go right.
-    Threshold(f64),
-    /// These level codes, sorted, go the other way than missing values. All others follow them.
-    Levels(Vec<u32>),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Rule {
-    pub feature: usize,
-    pub test: Test,
-    pub missing_right: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Child {
-    Split(usize),
-    /// An index into the tree's leaf records, which equal leaves may share.
-    Leaf(usize),
-}
-
-impl Child {
-    pub fn split(self) -> Option<usize> {
-        if let Self::Split(split) = self { Some(split) } else { None }
-    }
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-#[repr(C, packed(4))]
-struct Split {
-    /// For a split by level, its bits are a start and a length in `Splits::levels`.
-    threshold: f64,
-    flagged_feature: u32,
-    /// The distance in words to a later split, or the complement of a leaf record.
-    links: [i32; 2],
-}
-
-const WORDS: usize = size_of::<Split>() / 4;
-
-impl Split {
-    fn feature(self) -> usize {
-        (self.flagged_feature % LISTED) as usize
-    }
-
-    fn words(self) -> std::ops::Range<usize> {
-        let bits = self.threshold.to_bits();
-        let start = (bits >> 32) as usize;
-        start..start + bits as u32 as usize
-    }
-
-    #[inline(always)]
-    fn is_above(self, value: f64) -> bool {
-        (value > self.threshold) | (value.is_nan() & (self.flagged_feature & MISSING_RIGHT != 0))
-    }
-
-    #[inline(always)]
-    fn goes_right(self, value: f64, levels: &[u32]) -> bool {
-        let missing_right = self.flagged_feature & MISSING_RIGHT != 0;
-        if self.flagged_feature & BY_LEVEL == 0 {
-            return self.is_above(value);
-        }
-        let (words, code) = (&levels[self.words()], if value.is_nan() { u32::MAX } else { value as u32 });
-        let named = if self.flagged_feature & LISTED != 0 {
-            words.binary_search(&code).is_ok()
-        } else {
-            // The last word is always zero.
-            words[(code as usize / 32).min(words.len() - 1)] >> (code % 32) & 1 != 0
-        };
-        named != missing_right
-    }
-}
-
-/// The splits of one tree, parents before children. With none, the tree is leaf 0.
-///
-/// Invariant, which the walk trusts: every link to a split lands in `splits`, and every
-/// feature is under `features`.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(try_from = "Unchecked")]
-pub struct Splits {
-    splits: Vec<Split>,
-    levels: Vec<u32>,
-    #[serde(skip)]
-    features: usize,
-}
-
-#[derive(Deserialize)]
-struct Unchecked {
-    splits: Vec<Split>,
-    levels: Vec<u32>,
-}
-
-impl TryFrom<Unchecked> for Splits {
-    type Error = &'static str;
-
-    fn try_from(Unchecked { splits, levels }: Unchecked) -> Result<Self, Self::Error> {
-        let mut parents = vec![0u32; splits.len()];
-        for (index, split) in splits.iter().enumerate() {
-            for words in split.links.into_iter().filter_map(|link| usize::try_from(link).ok()) {
-                let child =
-                    parents.get_mut(index + words / WORDS).filter(|_| words > 0 && words % WORDS == 0);
-                *child.ok_or("a link leaves its tree")? += 1;
-            }
-            if split.flagged_feature & BY_LEVEL != 0 && levels.get(split.words()).is_none_or(<[_]>::is_empty)
-            {
-                return Err("a set of levels is out of range");
-            }
-        }
-        if parents.iter().skip(1).any(|&count| count != 1) {
-            return Err("the splits do not form a tree");
-        }
-        let features = splits.iter().map(|split| split.feature() + 1).max().unwrap_or(0);
-        Ok(Self { splits, levels, features })
-    }
-}
-
-impl Splits {
-    pub fn len(&self) -> usize {
-        self.splits.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.splits.is_empty()
-    }
-
-    /// One more than the highest feature that is tested.
-    pub fn features(&self) -> usize {
-        self.features
-    }
-
-    pub fn root(&self) -> Child {
-        if self.is_empty() { Child::Leaf(0) } else { Child::Split(0) }
-    }
-
-    /// The root, then each split's children in turn.
-    pub fn nodes(&self) -> impl Iterator<Item = Child> {
-        [self.root()].into_iter().chain((0..self.len()).flat_map(|split| self.children(split)))
-    }
-
-    /// Adds a split whose children are both leaf 0, and returns its index.
-    #[inline]
-    pub fn push(&mut self, rule: &Rule) -> usize {
-        self.splits.push(Split { threshold: 0.0, flagged_feature: 0, links: [!0; 2] });
-        self.set_rule(self.len() - 1, rule);
-        self.len() - 1
-    }
-
-    #[inline]
-    pub fn set_rule(&mut self, index: usize, rule: &Rule) {
-        assert!(rule.feature < MAX_FEATURES);
-        let (threshold, flags) = match &rule.test {
-            Test::Threshold(threshold) => (*threshold, 0),
-            Test::Levels(codes) => self.store_levels(codes),
-        };
-        let flagged_feature =
-            rule.feature as u32 | flags | if rule.missing_right { MISSING_RIGHT } else { 0 };
-        self.splits[index] = Split { threshold, flagged_feature, ..self.splits[index] };
-        self.features = self.features.max(rule.feature + 1);
-    }
-
-    /// Stores a bit set, or a list where that is much smaller.
-    fn store_levels(&mut self, codes: &[u32]) -> (f64, u32) {
-        let (start, words) = (self.levels.len(), codes.last().map_or(0, |&last| last as usize / 32 + 1) + 1);
-        let listed = words > 9 + codes.len();
-        if listed {
-            self.levels.extend(codes);
-        } else {
-            self.levels.resize(start + words, 0);
-            codes.iter().for_each(|&code| self.levels[start + code as usize / 32] |= 1 << (code % 32));
-        }
-        let bits = (start as u64) << 32 | (self.levels.len() - start) as u64;
-        (f64::from_bits(bits), BY_LEVEL | if listed { LISTED } else { 0 })
-    }
-
-    #[inline]
-    pub fn set_child(&mut self, parent: usize, side: usize, child: Child) {
-        let narrow =
-            |link: usize| i32::try_from(link).expect("a tree has fewer splits than training has rows");
-        self.splits[parent].links[side] = match child {
-            Child::Leaf(record) => !narrow(record),
-            Child::Split(index) => {
-                assert!(parent < index && index < self.len());
-                narrow((index - parent) * WORDS)
-            }
-        };
-    }
-
-    pub fn shrink_to_fit(&mut self) {
-        self.splits.shrink_to_fit();
-        self.levels.shrink_to_fit();
-    }
-
-    pub fn feature(&self, index: usize) -> usize {
-        self.splits[index].feature()
-    }
-
-    pub fn children(&self, index: usize) -> [Child; 2] {
-        let child = |link: i32| {
-            if link < 0 { Child::Leaf(!link as usize) } else { Child::Split(index + link as usize / WORDS) }
-        };
-        self.splits[index].links.map(child)
-    }
-
-    pub fn rule(&self, index: usize) -> Rule {
-        let split = self.splits[index];
-        let test = if split.flagged_feature & BY_LEVEL == 0 {
-            Test::Threshold(split.threshold)
-        } else if split.flagged_feature & LISTED != 0 {
-            Test::Levels(self.levels[split.words()].to_vec())
-        } else {
-            let words = &self.levels[split.words()];
-            let codes = 0..32 * words.len() as u32;
-            Test::Levels(codes.filter(|code| words[*code as usize / 32] >> (code % 32) & 1 != 0).collect())
-        };
-        Rule { feature: split.feature(), test, missing_right: split.flagged_feature & MISSING_RIGHT != 0 }
-    }
-}
+use super::splits::{Split, Splits};
+use crate::dispatch;
 
 /// Rows of `width` values each.
 #[derive(Clone, Copy)]
@@ -241,50 +18,47 @@ pub struct Block<'a, F> {
     pub has_missing: bool,
 }
 
-/// A row on its way down a tree.
-#[derive(Clone, Copy)]
-struct Walker {
-    split: *const Split,
-    row_start: u32,
-    /// The tree's place in the call, above the row's.
-    pair: u32,
-}
-
 /// Pairs in flight, and the steps that they take between looks for those that have arrived.
-const WALKERS: usize = 64;
-const STEPS: usize = 5;
+const WALKERS: usize = 128;
+const STEPS: usize = 3;
+
+/// One number for each walker, with room for a whole last vector.
+type Lane = [i32; WALKERS + 8];
 
 /// Sets `leaves[(tree << shift) + i]` to the leaf record that `rows[i]` reaches in each tree,
 /// and returns `shift`.
 pub fn walk<F: Float>(trees: &[&Splits], block: Block<F>, rows: &[u32], leaves: &mut Vec<u32>) -> u32 {
     let shift = rows.len().next_power_of_two().ilog2();
-    let highest = rows.iter().copied().fold(0, u32::max) as usize + 1;
+    let highest = dispatch!(simd => super::keys::highest(simd, rows)) as usize + 1;
     assert!(highest * block.width <= block.values.len().min(u32::MAX as usize));
     assert!(
-        trees.len() << shift <= u32::MAX as usize && trees.iter().all(|tree| tree.features <= block.width)
+        trees.len() << shift <= i32::MAX as usize && trees.iter().all(|tree| tree.features() <= block.width)
     );
-    leaves.clear();
     leaves.resize(trees.len() << shift, 0);
-    // Reading a tree in order is far quicker than meeting its splits one by one.
-    if let [tree] = trees
-        && rows.len() >= tree.len() / 8
-    {
-        tree.splits.iter().step_by(3).for_each(|split| _ = std::hint::black_box(split.flagged_feature));
-    }
     let walk = Walk { trees, block, rows, shift };
     // SAFETY: the assertions above.
     unsafe {
-        if trees.iter().any(|tree| !tree.levels.is_empty()) {
-            walk.run(leaves, |split, value, pair| split.goes_right(value, &trees[pair >> shift].levels));
-        } else if block.has_missing {
-            walk.run(leaves, |split, value, _| split.is_above(value));
+        if let [tree] = trees {
+            // Reading a tree in order is far quicker than meeting its splits one by one.
+            if rows.len() >= tree.len() / 8 {
+                tree.splits
+                    .iter()
+                    .step_by(3)
+                    .for_each(|split| _ = std::hint::black_box(split.flagged_feature));
+            }
+            let (splits, levels) = (tree.splits.as_ptr(), &tree.levels[..]);
+            walk.run_by_kind(leaves, move |_| (splits, levels));
         } else {
-            walk.run(leaves, |split, value, _| value > split.threshold);
+            walk.run_by_kind(leaves, move |pair| {
+                let tree = trees.get_unchecked(pair as u32 as usize >> shift);
+                (tree.splits.as_ptr(), &tree.levels[..])
+            });
         }
     }
     shift
 }
 
+#[derive(Clone, Copy)]
 struct Walk<'a, F> {
     trees: &'a [&'a Splits],
     block: Block<'a, F>,
@@ -292,29 +66,59 @@ struct Walk<'a, F> {
     shift: u32,
 }
 
-impl<F: Float> Walk<'_, F> {
+impl<'a, F: Float> Walk<'a, F> {
+    /// Runs with the cheapest test that these trees and rows allow.
+    ///
+    /// # Safety
+    /// As for [`Self::run`].
+    #[inline(always)]
+    unsafe fn run_by_kind(
+        self,
+        leaves: &mut [u32],
+        tree_of: impl Fn(i32) -> (*const Split, &'a [u32]) + Copy,
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.trees.iter().any(|tree| !tree.levels.is_empty()) {
+                dispatch!(simd => self.run(simd, leaves, tree_of, |split, value, levels| split.goes_right(value, levels)));
+            } else if self.block.has_missing {
+                dispatch!(simd => self.run(simd, leaves, tree_of, |split, value, _| split.is_above(value)));
+            } else {
+                dispatch!(simd => self.run(simd, leaves, tree_of, |split, value, _| value > split.threshold));
+            }
+        }
+    }
+
     /// # Safety
     /// The block must hold every row with every feature of the trees, and `leaves` every pair.
+    /// `tree_of` must give a pair's splits and levels.
     #[inline(always)]
-    unsafe fn run(&self, leaves: &mut [u32], goes_right: impl Fn(&Split, f64, usize) -> bool) {
-        let mut walkers = [Walker { split: std::ptr::null(), row_start: 0, pair: 0 }; WALKERS];
-        let (mut links, mut live, mut tree, mut next_row) = ([0; WALKERS], 0, 0, 0);
+    unsafe fn run<S: Simd>(
+        self,
+        simd: S,
+        leaves: &mut [u32],
+        tree_of: impl Fn(i32) -> (*const Split, &'a [u32]),
+        goes_right: impl Fn(&Split, f64, &[u32]) -> bool,
+    ) {
+        // A walker's split is so many words into its tree. Its pair is the tree's place above the row's.
+        let [mut words, mut row_starts, mut pairs, mut links, mut arrived]: [Lane; 5] = [[0; _]; 5];
+        let (mut live, mut tree, mut next_row, values) = (0, 0, 0, self.block.values);
         loop {
             while live < WALKERS
                 && let Some(splits) = self.trees.get(tree)
             {
+                let first = (tree << self.shift) + next_row;
+                if splits.is_empty() {
+                    leaves[first..][..self.rows.len()].fill(0);
+                }
                 let rows = if splits.is_empty() { &[] } else { &self.rows[next_row..] };
-                let (joining, first) = (rows.len().min(WALKERS - live), (tree << self.shift) + next_row);
-                for ((walker, &row), pair) in walkers[live..].iter_mut().zip(rows).zip(first as u32..) {
-                    *walker = Walker {
-                        split: splits.splits.as_ptr(),
-                        row_start: row * self.block.width as u32,
-                        pair,
-                    };
-                    let later =
-                        self.block.values.as_ptr().wrapping_add((row as usize + WALKERS) * self.block.width);
-                    prefetch(later);
-                    prefetch(later.wrapping_byte_add(64));
+                let joining = rows.len().min(WALKERS - live);
+                let lanes = words[live..].iter_mut().zip(&mut row_starts[live..]).zip(&mut pairs[live..]);
+                for (((word, row_start), pair), (place, &row)) in
+                    lanes.zip(rows[..joining].iter().enumerate())
+                {
+                    (*word, *row_start, *pair) =
+                        (0, (row * self.block.width as u32) as i32, (first + place) as i32);
                 }
                 (tree, next_row) =
                     if joining == rows.len() { (tree + 1, 0) } else { (tree, next_row + joining) };
@@ -324,27 +128,46 @@ impl<F: Float> Walk<'_, F> {
                 return;
             }
             for _ in 0..STEPS {
-                for (walker, link) in walkers[..live].iter_mut().zip(&mut links) {
+                let walkers = words.iter().zip(&row_starts).zip(&pairs);
+                for (link, ((&word, &row_start), &pair)) in links[..live].iter_mut().zip(walkers) {
+                    let (splits, levels) = tree_of(pair);
                     // SAFETY: the caller's promise. A walker starts at a root and follows only
-                    // links to splits; at a link to a leaf it stays where it is.
+                    // links to splits; at a link to a leaf it stays where it is. The volatile
+                    // write keeps these as plain loads, which beat the gather instruction.
                     unsafe {
-                        let split = &*walker.split;
-                        let value =
-                            *self.block.values.get_unchecked(walker.row_start as usize + split.feature());
-                        *link =
-                            split.links[usize::from(goes_right(split, value.into(), walker.pair as usize))];
-                        walker.split = walker.split.byte_add(4 * (*link).max(0) as usize);
+                        let split = &*splits.byte_add(4 * word as u32 as usize);
+                        let value = *values.get_unchecked(row_start as u32 as usize + split.feature());
+                        std::ptr::write_volatile(
+                            link,
+                            split.links[usize::from(goes_right(split, value.into(), levels))],
+                        );
                     }
-                    prefetch(walker.split.wrapping_byte_add(10));
+                }
+                for (words, links) in
+                    words.as_chunks_mut().0.iter_mut().zip(&links.as_chunks().0[..live.div_ceil(8)])
+                {
+                    *words = (i32x8::simd_from(simd, *words) + i32x8::simd_from(simd, *links).max(0)).into();
                 }
             }
-            let mut kept = 0;
-            for (at, &link) in links[..live].iter().enumerate() {
-                // SAFETY: the caller's promise.
-                *unsafe { leaves.get_unchecked_mut(walkers[at].pair as usize) } = !link as u32;
-                walkers[kept % WALKERS] = walkers[at];
-                kept += usize::from(link >= 0);
+            let (mut kept, mut done) = (0, 0);
+            for at in (0..live).step_by(8) {
+                let eight = |lane: &Lane| i32x8::from_slice(simd, &lane[at..at + 8]);
+                let (link, pair, present) = (eight(&links), eight(&pairs), (1 << (live - at).min(8)) - 1);
+                let at_leaf = link.simd_lt(0).to_bitmask() & present;
+                let (stop, go) =
+                    (mask32x8::from_bitmask(simd, at_leaf), mask32x8::from_bitmask(simd, at_leaf ^ present));
+                pair.compress(stop).store_slice(&mut arrived[done..done + 8]);
+                link.compress(stop).store_slice(&mut links[done..done + 8]);
+                for lane in [&mut words, &mut row_starts, &mut pairs] {
+                    eight(lane).compress(go).store_slice(&mut lane[kept..kept + 8]);
+                }
+                done += at_leaf.count_ones() as usize;
+                kept += (at_leaf ^ present).count_ones() as usize;
             }
+            arrived
+                .iter()
+                .zip(&links[..done])
+                .for_each(|(&pair, &link)| leaves[pair as usize] = !link as u32);
             live = kept;
         }
     }

@@ -18,7 +18,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-pub use crate::kernel::walk::{Child, Rule, Splits, Test};
+pub use crate::kernel::splits::{Child, Rule, Splits, Test};
 pub(crate) use criterion::likeliest;
 pub use criterion::{Criterion, Impurity};
 pub(crate) use linear::check_offset;
