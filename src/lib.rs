@@ -20,7 +20,8 @@
 pub mod data;
 mod error;
 mod exec;
-mod format;
+#[doc(hidden)] // Public for the fuzzer only.
+pub mod format;
 mod grow;
 #[doc(hidden)] // Public for the benchmarks only.
 pub mod kernel;

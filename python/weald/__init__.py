@@ -2,6 +2,7 @@
 
 from . import ensemble, linear_model, tree
 from ._core import VERSION as __version__
+from ._saving import load, save
 from .ensemble import (
     AdaBoostClassifier,
     AdaBoostRegressor,
@@ -50,5 +51,7 @@ __all__ = [
     "__version__",
     "ensemble",
     "linear_model",
+    "load",
+    "save",
     "tree",
 ]

@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
-from . import _core, _params
+from . import _core, _params, _saving
 from ._input import Array, Layout, Table, Training, targets
 from ._threads import thread_count
 
@@ -150,7 +150,17 @@ class Base(BaseEstimator):
         return made
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | ({"_cache": {}} if "_cache" in self.__dict__ else {})
+        """The bytes of `weald.save`, and beside them whatever is not data."""
+        foreign: list[Any] = []
+        return {"saved": _saving.to_bytes(self, foreign), "foreign": foreign}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        _saving.from_bytes(state["saved"], state["foreign"], into=self)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__, **({"_cache": {}} if "_cache" in self.__dict__ else {}))
+        return twin
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():

@@ -7,12 +7,14 @@ from numpy.typing import NDArray
 from ._input import Table, Training
 
 __all__ = [
+    "HEADER_BYTES",
     "MOST_COEFFICIENTS",
     "VERSION",
     "Model",
     "Posterior",
     "Terms",
     "available_cores",
+    "check_header",
     "fit_adaboost",
     "fit_bart",
     "fit_boosting",
@@ -21,7 +23,9 @@ __all__ = [
     "fit_logistic_paths",
     "forest_features",
     "forest_samples",
+    "seal",
     "training_rows",
+    "unseal",
 ]
 
 _Floats: TypeAlias = NDArray[np.float64]
@@ -31,6 +35,7 @@ _Settings: TypeAlias = dict[str, Any]
 _Coefficients: TypeAlias = tuple[_Floats, _Floats]
 _Penalty: TypeAlias = tuple[float, float] | None
 
+HEADER_BYTES: int
 MOST_COEFFICIENTS: int
 VERSION: str
 
@@ -89,6 +94,7 @@ class Terms:
     ) -> _Predicted: ...
 
 def available_cores() -> int: ...
+def check_header(start: bytes, length: int) -> None: ...
 def fit_adaboost(
     training: Training, settings: _Settings, threads: int, progress: _Progress
 ) -> tuple[Model, list[float], list[float]]: ...
@@ -134,4 +140,6 @@ def forest_features(settings: _Settings, count: int) -> list[list[int] | None]: 
 def forest_samples(
     settings: _Settings, rows: int, weights: _Floats | None
 ) -> list[NDArray[np.int32]]: ...
+def seal(parts: list[bytes]) -> bytes: ...
+def unseal(data: bytes) -> int: ...
 def training_rows(training: Training, share: float, seed: int) -> list[int]: ...

@@ -7,6 +7,7 @@ mod boosting;
 mod fit;
 mod logistic;
 mod model;
+mod saving;
 mod table;
 mod training;
 
@@ -99,7 +100,11 @@ mod _core {
     use super::logistic::{PyTerms, fit_logistic, fit_logistic_paths};
     #[pymodule_export]
     use super::model::PyModel;
+    #[pymodule_export]
+    use super::saving::{check_header, seal, unseal};
 
+    #[pymodule_export]
+    const HEADER_BYTES: usize = crate::format::HEADER;
     #[pymodule_export]
     const MOST_COEFFICIENTS: usize = crate::MOST_COEFFICIENTS;
     #[pymodule_export]

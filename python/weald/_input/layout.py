@@ -9,11 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._saving import record
 from .column import TEMPORAL, Array, Column, from_times
 from .frames import Frame
 from .table import Table, by_columns, open_table, read_frame
 
 
+@record
 @dataclass(frozen=True)
 class Layout:
     """Levels belong to the engine's schema. This holds the rest, which only Python can tell."""

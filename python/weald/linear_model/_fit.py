@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .. import _core
 from .._input import Array, Layout
+from .._saving import record
 
 _MOST_NAMED = 10
 
@@ -21,6 +22,7 @@ class CollinearityWarning(UserWarning):
     """Some columns are combinations of others, and were left out of an unpenalised fit."""
 
 
+@record
 class Fit(NamedTuple):
     """As `LogisticFit` in the engine, with slopes and intercepts as pairs of flat arrays."""
 

@@ -17,12 +17,14 @@ from .. import _core, _params
 from .._input import Array, Table, Training
 from .._input.table import as_array
 from .._input.targets import read_labels
+from .._saving import record
 from ._fit import Fit, by_function, separation
 
 #: About this many products of rows with the root are held at a time.
 _BLOCK_VALUES = 1 << 23
 
 
+@record
 @dataclass(frozen=True)
 class Evidence:
     """What inference needs of a fit. It holds no rows."""
