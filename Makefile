@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
 
-.PHONY: develop demo test upstream lint format race-wheel race bart-quality bench bench-baseline
+.PHONY: develop demo test docs upstream lint format race-wheel race bart-quality bench bench-baseline
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -17,9 +17,13 @@ develop: .venv/ready
 demo: develop
 	$(BIN)/python examples/demo.py
 
-test: develop lint upstream
+test: develop lint docs upstream
 	cargo test
 	$(BIN)/python -m pytest
+
+docs: develop
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs target/site
+	RUSTDOCFLAGS="-D warnings" cargo doc --no-deps
 
 upstream: develop
 	$(BIN)/python tests/upstream/run.py

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
-from . import _core, _params, _saving
+from . import _core, _glossary, _params, _saving
 from ._input import Array, Layout, Table, Training, targets
 from ._threads import thread_count
 
@@ -50,6 +50,11 @@ class Base(BaseEstimator):
     _layout: Layout
     _classes: list[Array]
     _cache: dict[str, Any]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith("weald.") and cls.__name__.startswith(_glossary.COVERED):
+            cls.__doc__ = _glossary.documented(cls, cls._rules)
 
     def _store(self, parameters: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes."""

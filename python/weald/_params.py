@@ -73,13 +73,16 @@ COMMON: Rules = {
 }
 
 
+def describe(choices: list[Allowed]) -> str:
+    *others, last = (choice.description for choice in choices if choice.description)
+    return f"{', '.join(others)} or {last}" if others else last
+
+
 def check(owner: str, values: Mapping[str, Any], rules: Rules) -> None:
     for name, choices in rules.items():
         if not any(choice.admits(values[name]) for choice in choices):
-            *others, last = (choice.description for choice in choices if choice.description)
-            expected = f"{', '.join(others)} or {last}" if others else last
             raise ParameterError(
-                f"The {name!r} parameter of {owner} must be {expected}. "
+                f"The {name!r} parameter of {owner} must be {describe(choices)}. "
                 f"Got {values[name]!r} instead."
             )
 
