@@ -1,6 +1,6 @@
 """Times `weald.metrics` against scikit-learn: `python -m benches.race.metrics [rows ...]`.
 
-Each figure is the least of several runs. Before a row is printed, the results are compared.
+Each figure is the least of the runs that fit its budget. The results are compared first.
 """
 
 import argparse
@@ -33,7 +33,8 @@ def timed(call: Callable[[], Any], budget: float) -> tuple[float, Any]:
 
 
 def show(*cells: str, theirs: float, ours: float) -> None:
-    figures = [f"{1000 * theirs:.4g} ms", f"{1000 * ours:.3g} ms", f"{theirs / ours:.1f}x"]
+    figures = [f"{1000 * each:,.{2 if each < 0.01 else 0}f} ms" for each in (theirs, ours)]
+    figures.append(f"{theirs / ours:.1f}x")
     print("|", " | ".join([*cells, *figures]), "|", flush=True)
 
 
@@ -75,7 +76,7 @@ def race(rows: int, budget: float, threads: int | None) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", type=int, nargs="*", default=[1000, 10_000_000])
-    parser.add_argument("--budget", type=float, default=0.5, help="seconds for each figure")
+    parser.add_argument("--budget", type=float, default=0.7, help="seconds for each figure")
     parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
     print("| Rows | Case | scikit-learn | weald | Ratio |\n|---|---|---|---|---|")

@@ -165,20 +165,36 @@ fn part(segment: &Segment, threshold: f64, floor: f64, scratch: &mut Vec<f64>) -
 
 #[inline(always)]
 fn outline(segment: &Segment) -> Vec<Block> {
-    let len = segment.scores.len();
-    let (weights, squares) =
-        (segment.weights.map(|each| &each[..len]), segment.squares.map(|each| &each[..len]));
-    let steps = segment.totals.map(|total| if total > 0.0 { 1.0 / total } else { 0.0 });
+    const STRETCH: usize = 128;
+    let Segment { scores, weights, squares, totals, .. } = *segment;
+    let steps = totals.map(|total| if total > 0.0 { 1.0 / total } else { 0.0 });
+    let is_full = |block: &Block| block.weights[0] * steps[0] + block.weights[1] * steps[1] >= BLOCK_LENGTH;
     let (mut blocks, mut block) = (Vec::new(), Block::default());
-    for (at, score) in segment.scores.iter().enumerate() {
+    for start in (0..scores.len()).step_by(STRETCH) {
+        let stretch = start..scores.len().min(start + STRETCH);
+        // Among many rows, most stretches fit into the block whole.
+        let mut longer = block;
         for class in 0..2 {
-            block.weights[class] += weights[class][at];
-            block.squares[class] += squares[class][at];
+            let own = &weights[class][stretch.clone()];
+            longer.weights[class] += sum(own);
+            longer.squares[class] += sum(&squares[class][stretch.clone()]);
+            longer.mass += sum_pairs(own, &scores[start..], |weight, score| weight * score);
         }
-        block.mass += score * (weights[0][at] + weights[1][at]);
-        if block.weights[0] * steps[0] + block.weights[1] * steps[1] >= BLOCK_LENGTH || at + 1 == len {
-            blocks.push(std::mem::take(&mut block));
+        if !is_full(&longer) {
+            block = longer;
+            continue;
+        }
+        for at in stretch {
+            for class in 0..2 {
+                block.weights[class] += weights[class][at];
+                block.squares[class] += squares[class][at];
+            }
+            block.mass += scores[at] * (weights[0][at] + weights[1][at]);
+            if is_full(&block) {
+                blocks.push(std::mem::take(&mut block));
+            }
         }
     }
+    blocks.extend((block.weights != [0.0; 2]).then_some(block));
     blocks
 }

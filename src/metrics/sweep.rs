@@ -10,8 +10,8 @@ use crate::exec::PerWorker;
 use crate::kernel::order::Sorter;
 use crate::{Exec, Result};
 
-/// With up to this many distinct scores in a chunk, counting them in a table beats sorting rows.
-const FEW_SCORES: usize = CHUNK / 16;
+/// With up to this many distinct scores, counting them in a table beats sorting the rows.
+const FEW_SCORES: usize = CHUNK / 4;
 
 /// At least one distinct score, descending, with what each class has at each. Weights are scaled.
 pub(super) struct Segment<'a> {
@@ -121,6 +121,8 @@ fn count_few_scores(sample: &Sample, exec: &Exec) -> Result<Option<Runs>> {
     if sample.rows() < CHUNK {
         return Ok(None);
     }
+    // A failed attempt must cost little beside the sort.
+    let most = FEW_SCORES.min(sample.rows() / 64);
     let (gave_up, scratch) = (AtomicBool::new(false), PerWorker::<Vec<u64>>::new(exec));
     let count = |rows: std::ops::Range<usize>, keys: &mut Vec<u64>| {
         let (mut table, sample) = (Table::default(), *sample);
@@ -130,7 +132,7 @@ fn count_few_scores(sample: &Sample, exec: &Exec) -> Result<Option<Runs>> {
             let sums = &mut table.entry(key ^ key >> 32).or_default()[sample.class(row)];
             let weight = sample.weight(row);
             *sums = [sums[0] + weight, sums[1] + weight * weight];
-            if table.len() > FEW_SCORES {
+            if table.len() > most {
                 gave_up.store(true, Relaxed);
                 break;
             }
@@ -148,6 +150,9 @@ fn count_few_scores(sample: &Sample, exec: &Exec) -> Result<Option<Runs>> {
     for (key, own) in tables.into_iter().flatten() {
         let sums = whole.entry(key).or_default().as_flattened_mut();
         sums.iter_mut().zip(own.as_flattened()).for_each(|(sum, own)| *sum += own);
+        if whole.len() > 4 * FEW_SCORES {
+            return Ok(None);
+        }
     }
     let mut found: Vec<_> = whole.into_iter().map(|(mixed, sums)| (mixed ^ mixed >> 32, sums)).collect();
     found.sort_unstable_by_key(|run| run.0);

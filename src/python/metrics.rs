@@ -7,10 +7,19 @@ use pyo3::types::PyDict;
 use super::Call;
 use crate::metrics::{Block, Curve, Sample, Scores, Tally};
 
-#[derive(FromPyObject)]
 pub enum PyScores<'py> {
     F64(PyReadonlyArray1<'py, f64>),
     F32(PyReadonlyArray1<'py, f32>),
+}
+
+/// Trying each variant in turn would build an exception, which costs as much as sorting 1,000 rows.
+impl<'py> FromPyObject<'_, 'py> for PyScores<'py> {
+    type Error = PyErr;
+
+    fn extract(array: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let is_single = array.is_instance_of::<PyArray1<f32>>();
+        Ok(if is_single { Self::F32(array.extract()?) } else { Self::F64(array.extract()?) })
+    }
 }
 
 impl PyScores<'_> {

@@ -16,6 +16,8 @@ from ._sample import NUMBER, RULES, Sample, read_sample
 #: A standard error of an area that is this small comes from rounding alone.
 NEGLIGIBLE_ERROR = 1e-15
 
+#: With fewer rows in a class, DeLong's interval covers a high area well under its nominal rate.
+_FEW_ROWS = 50
 _RULES = {"threshold": [NUMBER], "coverage": _words.COVERAGE, **RULES}
 _WITH_INTERVALS = (*METRICS, "prevalence")
 _MEANINGS = {
@@ -180,6 +182,12 @@ class BinaryReport(Report, Rates[float]):
             notes.append(
                 "roc_auc has no interval: DeLong's needs two rows of each class, and scores that "
                 "vary and overlap between the classes."
+            )
+        fewest = min(self._counts.evidence(rate)[1] for rate in ("tpr", "tnr"))
+        if not math.isnan(low) and fewest < _FEW_ROWS:
+            notes.append(
+                f"A class has under {_FEW_ROWS} rows' worth of evidence, so the interval of "
+                "roc_auc may be too narrow."
             )
         if high < 0.5 or self.roc_auc == 0:
             notes.append(

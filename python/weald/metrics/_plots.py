@@ -49,11 +49,11 @@ def _matrix(report: "BinaryReport", ax: Any, _: dict[str, Any]) -> None:
     ax.set_yticks([0, 1], names, rotation=90, va="center")
     ax.grid(visible=False)
     ax.set(xlabel="Predicted", ylabel="Truth")
-    ax.set_title(f"{names[1]} where score ≥ {report.threshold:.4g}")
+    ax.set_title(f"Predicted {names[1]} where score ≥ {report.threshold:.4g}")
 
 
 def _frame(report: "BinaryReport", ax: Any, title: str, x: str, y: str) -> None:
-    ax.set(title=f"{title} for {_plot.plain(report.pos_label)}", xlabel=x, ylabel=y)
+    ax.set(title=f"{title} (positive: {_plot.plain(report.pos_label)})", xlabel=x, ylabel=y)
     ax.set(xlim=_UNIT, ylim=_UNIT)
 
 
@@ -119,11 +119,14 @@ def _calibration(report: "BinaryReport", ax: Any, style: dict[str, Any]) -> None
         (totals[2] - negative_2, totals[3] - positive_2, negative_2, positive_2),
     )
     means, measure = mass / (negative + positive), f"Brier score {report.brier:.3g}"
-    ax.plot([0, 1], [0, 1], **_GUIDE)
+    ax.axline((0, 0), slope=1, **_GUIDE)
     style = {"marker": "."} | style
     colour = _curve(ax, means, counts.rate("ppv"), measure, style, "upper left")
     low, high = counts.intervals(["ppv"], report._z)["ppv"]
     ax.vlines(means, low, high, color=colour, linewidth=1, alpha=0.6)
+    # A rare class's scores would all be in one corner. Earlier curves on these axes count too.
+    if 0 < (top := 1.2 * ax.dataLim.max.max()) < 0.5:
+        ax.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top))
 
 
 _PANELS = {
@@ -135,7 +138,9 @@ _PANELS = {
 
 
 def draw_table(table: "ThresholdTable", metrics: Sequence[str], ax: Any) -> Any:
-    for name in list(metrics) or [metrics]:
+    if len(metrics) == 0:
+        raise ValueError('metrics is empty. Name at least one rate, such as "recall".')
+    for name in metrics:
         _params.check("plot", {"metrics": name}, {"metrics": [_params.one_of(*METRICS, *FAMILIAR)]})
     ax = _plot.axes(ax, figsize=(6.4, 4))
     rows = np.flatnonzero(np.isfinite(table.thresholds))
@@ -144,7 +149,9 @@ def draw_table(table: "ThresholdTable", metrics: Sequence[str], ax: Any) -> Any:
         # Rates change fastest where few rows remain, and ranks alone would skip sparse stretches.
         ends = np.geomspace(1, len(rows), _MOST_DRAWN // 4).astype(int) - 1
         ascending = table.thresholds[rows]
-        even = np.searchsorted(ascending, np.linspace(*ascending[[0, -1]], _MOST_DRAWN // 4))
+        even = np.searchsorted(
+            ascending, np.linspace(ascending[0], ascending[-1], _MOST_DRAWN // 4)
+        )
         ranks = np.linspace(0, len(rows) - 1, _MOST_DRAWN // 4).astype(int)
         rows = rows[np.unique(np.r_[ends, len(rows) - 1 - ends, even, ranks])]
     counts = table._counts.at(rows)
@@ -153,6 +160,6 @@ def draw_table(table: "ThresholdTable", metrics: Sequence[str], ax: Any) -> Any:
     for name in metrics:
         ax.plot(table.thresholds[rows], counts.column(name), label=name, **style)
     ax.set(xlabel="Threshold", ylabel="Rate", ylim=_UNIT)
-    ax.set_title(f"{_plot.plain(table.pos_label)} where score ≥ threshold")
+    ax.set_title(f"Predicted {_plot.plain(table.pos_label)} where score ≥ threshold")
     ax.legend(frameon=False)
     return ax

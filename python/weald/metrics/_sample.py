@@ -19,7 +19,6 @@ from .._threads import thread_count
 RULES: _params.Rules = {"n_jobs": _params.COMMON["n_jobs"]}
 NUMBER = _params.real("[-inf, inf]")
 
-_USUAL_PAIRS = ((0, 1), (-1, 1))
 _EXACT_INTEGERS = 2**53
 #: The engine keeps fewer rows than this on one thread, so the cores need no counting.
 _FEWEST_SHARED = 2**14
@@ -85,8 +84,8 @@ class _Cells(NamedTuple):
 
 
 def _open(data: Any, name: str) -> _Cells:
-    if type(data) is not np.ndarray and (cells := _from_library(data)) is not None:
-        return cells
+    if type(data) is not np.ndarray and (column := _from_library(data)) is not None:
+        return column
     if scipy.sparse.issparse(data):
         raise ValueError(f"A sparse {name} is not supported. Pass {name}.toarray().")
     array = as_array(data, name)
@@ -101,8 +100,11 @@ def _open(data: Any, name: str) -> _Cells:
     array = array.reshape(-1)
     if array.dtype.kind not in "OT":
         return _Cells(array)
+    cells = array.tolist()
+    if set(map(type, cells)) <= {float, np.float64}:
+        return _Cells(array.astype(np.float64))
     try:
-        codes, values = encode(array.tolist())
+        codes, values = encode(cells)
     except TypeError as error:
         raise ValueError(f"{name} must have one plain value for each row: {error}.") from None
     return _Cells(codes, [*values, None])
@@ -171,7 +173,7 @@ def _refuse_merging(distinct: int, floats: Array, name: str) -> None:
 def _read_scores(data: Any, name: str, rows: int, kept: Array | None) -> tuple[Array, Any]:
     array = _numbers(data, name, rows, kept)
     kind, size = array.dtype.kind, array.dtype.itemsize
-    scores = np.require(array, np.float32 if kind == "f" and size <= 4 else np.float64, "CA")
+    scores = np.require(array, np.float32 if kind == "f" and size <= 4 else np.float64, ["C", "A"])
     is_huge = kind in "iu" and size == 8 and max(scores.max(), -scores.min()) >= _EXACT_INTEGERS
     if is_huge or size > 8:
         _refuse_merging(len(np.unique(array)), scores, name)
@@ -213,26 +215,29 @@ def _plain(label: Any) -> Any:
     return label.item() if isinstance(label, np.generic) and label.dtype.kind not in "mM" else label
 
 
+def _are_usual(labels: list[Any]) -> bool:
+    return any(all(label in pair for label in labels) for pair in ((0, 1), (-1, 1)))
+
+
 def _orient(found: list[Any], pos_label: Any, cells: _Cells) -> tuple[Any, Any]:
     """The positive and the negative label."""
     if np.ndim(pos_label) > 0 or (pos_label is not None and is_missing(pos_label)):
         raise ValueError(f"pos_label must be one of the labels in y. Got {pos_label!r} instead.")
     listed = " and ".join(map(repr, found))
-    usual = next((pair for pair in _USUAL_PAIRS if all(label in pair for label in found)), ())
-    usual = (False, True) if usual and isinstance(found[0], bool) else usual
-    if pos_label is None and not usual:
-        raise ValueError(
-            f"y holds {listed}, so the positive class is not evident. Pass pos_label: the label "
-            "that high scores stand for."
-        )
-    pos_label = usual[1] if pos_label is None else pos_label
+    if pos_label is None:
+        if not _are_usual(found):
+            raise ValueError(
+                f"y holds {listed}, so the positive class is not evident. Pass pos_label: the "
+                "label that high scores stand for."
+            )
+        pos_label = True if isinstance(found[0], bool) else 1
     others = [label for label in found if label != pos_label]
     if len(others) < len(found):
         # With one class, 1 may be paired with 0 or with -1, so the other label stays unknown.
         return next(label for label in found if label == pos_label), next(iter(others), None)
     # A class may be absent, but its label must be known from somewhere, or else it is a slip.
     known = np.unique(cells.data).tolist() if cells.values is None else cells.values
-    is_usual = any({*found, pos_label} <= set(pair) for pair in _USUAL_PAIRS)
+    is_usual = _are_usual([*found, pos_label])
     if len(found) == 2 or not (is_usual or pos_label in [k for k in known if not is_missing(k)]):
         remedy = (
             "Pass one of these." if len(found) == 2 else "If no row is positive, pass y == label."
