@@ -27,6 +27,7 @@ pub mod kernel;
 mod learn;
 mod linalg;
 mod loss;
+pub mod metrics;
 pub mod model;
 #[cfg(feature = "python")]
 mod python;

@@ -1,6 +1,6 @@
 """Fast trees and logistic regression for tables as they are, as scikit-learn estimators."""
 
-from . import ensemble, linear_model, tree
+from . import ensemble, linear_model, metrics, tree
 from ._core import VERSION as __version__
 from .ensemble import (
     AdaBoostClassifier,
@@ -50,5 +50,6 @@ __all__ = [
     "__version__",
     "ensemble",
     "linear_model",
+    "metrics",
     "tree",
 ]

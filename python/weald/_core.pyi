@@ -13,6 +13,7 @@ __all__ = [
     "Posterior",
     "Terms",
     "available_cores",
+    "compare_scores",
     "fit_adaboost",
     "fit_bart",
     "fit_boosting",
@@ -21,6 +22,8 @@ __all__ = [
     "fit_logistic_paths",
     "forest_features",
     "forest_samples",
+    "score_curve",
+    "score_summary",
     "training_rows",
 ]
 
@@ -135,3 +138,15 @@ def forest_samples(
     settings: _Settings, rows: int, weights: _Floats | None
 ) -> list[NDArray[np.int32]]: ...
 def training_rows(training: Training, share: float, seed: int) -> list[int]: ...
+
+_Sample = tuple[NDArray[np.uint8], NDArray[Any], _Floats | None]
+
+def score_summary(
+    sample: _Sample, threshold: float, floor: float, threads: int
+) -> dict[str, Any]: ...
+def score_curve(
+    sample: _Sample, thresholds: _Floats | None, threads: int
+) -> tuple[_Floats, list[NDArray[Any]], list[_Floats] | None, float]: ...
+def compare_scores(
+    sample: _Sample, second: NDArray[Any], threads: int
+) -> tuple[list[float], list[float]]: ...

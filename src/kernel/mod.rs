@@ -17,6 +17,7 @@ pub mod keys;
 pub mod logit;
 pub mod math;
 pub mod memory;
+pub mod order;
 pub mod pairwise;
 pub mod partition;
 pub mod quantize;

@@ -6,6 +6,7 @@ mod bart;
 mod boosting;
 mod fit;
 mod logistic;
+mod metrics;
 mod model;
 mod table;
 mod training;
@@ -97,6 +98,8 @@ mod _core {
     use super::fit::{fit_adaboost, fit_forest, forest_features, forest_samples};
     #[pymodule_export]
     use super::logistic::{PyTerms, fit_logistic, fit_logistic_paths};
+    #[pymodule_export]
+    use super::metrics::{compare_scores, score_curve, score_summary};
     #[pymodule_export]
     use super::model::PyModel;
 
