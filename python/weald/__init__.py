@@ -1,6 +1,6 @@
 """Fast trees and logistic regression for tables as they are, as scikit-learn estimators."""
 
-from . import ensemble, linear_model, tree
+from . import ensemble, linear_model, metrics, tree
 from ._core import VERSION as __version__
 from ._saving import load, save
 from .ensemble import (
@@ -52,6 +52,7 @@ __all__ = [
     "ensemble",
     "linear_model",
     "load",
+    "metrics",
     "save",
     "tree",
 ]

@@ -15,6 +15,7 @@ __all__ = [
     "Terms",
     "available_cores",
     "check_header",
+    "compare_scores",
     "fit_adaboost",
     "fit_bart",
     "fit_boosting",
@@ -23,6 +24,8 @@ __all__ = [
     "fit_logistic_paths",
     "forest_features",
     "forest_samples",
+    "score_curve",
+    "score_summary",
     "seal",
     "training_rows",
     "unseal",
@@ -143,3 +146,15 @@ def forest_samples(
 def seal(parts: list[bytes]) -> bytes: ...
 def unseal(data: bytes) -> int: ...
 def training_rows(training: Training, share: float, seed: int) -> list[int]: ...
+
+_Sample = tuple[NDArray[np.uint8], NDArray[Any], _Floats | None]
+
+def score_summary(
+    sample: _Sample, threshold: float, floor: float, threads: int
+) -> dict[str, Any]: ...
+def score_curve(
+    sample: _Sample, thresholds: _Floats | None, threads: int
+) -> tuple[_Floats, list[NDArray[Any]], list[_Floats] | None, float]: ...
+def compare_scores(
+    sample: _Sample, second: NDArray[Any], threads: int
+) -> tuple[list[float], list[float]]: ...
