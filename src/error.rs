@@ -7,6 +7,9 @@ pub enum Error {
     /// Bad data, a bad setting or a bad saved model.
     #[error("{0}")]
     Invalid(String),
+    /// The job needs more memory than the process can get.
+    #[error("{0}")]
+    Memory(String),
     /// The caller asked for the work to stop.
     #[error("the work was interrupted")]
     Interrupted,

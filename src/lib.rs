@@ -34,6 +34,7 @@ pub mod model;
 mod python;
 mod quantile;
 mod rng;
+mod room;
 
 pub use error::{Error, Result};
 pub use exec::{Exec, Progress};

@@ -7,7 +7,7 @@ use super::{Features, Rows, Schema, View};
 use crate::kernel::Simd;
 
 use crate::kernel::rank::{Float, Ladder};
-use crate::{Exec, Result, dispatch};
+use crate::{Exec, Result, dispatch, room};
 
 pub(super) const TASK_ROWS: usize = 8192;
 pub(super) const BLOCK_ROWS: usize = 256;
@@ -58,6 +58,8 @@ impl Bins {
         exec: &Exec,
     ) -> Result<Self> {
         let columns = features.by_column(rows);
+        // Bins are kept by column, and again in the order in which the learner reads them.
+        room::ensure(2.0 * columns.least_bytes(), || "Binning X".into())?;
         let cutter = Cutter::new(&columns.rows, weights, binning.max_bins, binning.least_rows, binning.seed);
         let edges = |feature| match schema.unordered_codes(feature) {
             Some(codes) => Some(Edges {

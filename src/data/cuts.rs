@@ -21,7 +21,7 @@ pub(super) fn ordered_bits(value: f64) -> u64 {
 }
 
 #[inline(always)]
-fn from_ordered_bits(key: u64) -> f64 {
+pub(super) fn from_ordered_bits(key: u64) -> f64 {
     f64::from_bits(key ^ ((!key as i64 >> 63) as u64 | 1 << 63))
 }
 

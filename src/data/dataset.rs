@@ -8,10 +8,12 @@ use std::sync::Arc;
 use super::{Features, Rows, Schema, Table};
 use crate::error::ensure;
 use crate::kernel::math::scale_under;
-use crate::{Exec, Result};
+use crate::kernel::splits::MAX_FEATURES;
+use crate::{Exec, Result, room};
 
 /// A histogram cell keeps a count and a weight in one word, which bounds the training rows.
 pub const MAX_ROWS: usize = 1 << 28;
+pub const MAX_CLASSES: usize = 1 << 16;
 
 #[derive(Clone, Debug)]
 pub struct Labels {
@@ -78,6 +80,10 @@ impl Target {
                 })
             }),
             Self::Classes(outputs) => outputs.iter().try_for_each(|Labels { labels, classes }| {
+                ensure!(
+                    *classes <= MAX_CLASSES,
+                    "y has {classes} classes, and the limit is {MAX_CLASSES}. If it is a quantity, use a regressor."
+                );
                 let highest = labels.iter().copied().fold(0, u32::max) as usize;
                 ensure!(
                     highest < *classes,
@@ -162,6 +168,12 @@ impl<'a> Dataset<'a> {
             "X has {rows} rows, and the limit for training is {MAX_ROWS}. Train on a sample."
         );
         target.check(rows)?;
+        ensure!(
+            columns <= MAX_FEATURES,
+            "X has {columns} columns, and the limit is {MAX_FEATURES}. Drop or hash some."
+        );
+        let least_bytes = 32.0 * (rows as f64 * target.outputs() as f64 + columns as f64);
+        room::ensure(least_bytes, || format!("Fitting {rows} rows of {columns} columns"))?;
         let (mut present, mut weight_unit, mut target_unit) = (None, 1.0, 1.0);
         if let Some(weights) = &mut weights {
             check_weights(weights, rows)?;

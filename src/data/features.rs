@@ -158,6 +158,12 @@ impl ByColumn<'_> {
         self.features.dense(feature).map_or_else(sparse, Values::Dense)
     }
 
+    /// What any coding of them takes: a byte for each stored value, and a little for each feature.
+    pub fn least_bytes(&self) -> f64 {
+        self.features.count() as f64
+            * (48.0 + if self.sparse.is_some() { 0.0 } else { self.rows.len() as f64 })
+    }
+
     /// Runs of features that make one task each. Neighbours share cache lines in a table of rows.
     pub fn batches(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
         let count = self.features.count();

@@ -136,6 +136,14 @@ impl Levels {
         self.coded.iter().map(|(level, code)| (level, *code))
     }
 
+    pub(super) fn is_sound(&self) -> bool {
+        self.codes <= self.coded.len()
+            && self
+                .coded
+                .iter()
+                .all(|(level, code)| (*code as usize) < self.codes && level.partial_cmp(level).is_some())
+    }
+
     /// How many codes there are. Rare levels share one.
     pub fn codes(&self) -> usize {
         self.codes

@@ -110,7 +110,7 @@ impl Schema {
     /// `declared`, unless the text is all numbers.
     pub fn infer(table: &Table, rows: &Rows, declared: &[usize], exec: &Exec) -> Result<Self> {
         let features = table.columns();
-        ensure!(features <= MAX_FEATURES, "X has {features} columns, and the limit is {MAX_FEATURES}.");
+
         let mut declared = declared.to_vec();
         declared.sort_unstable();
         if let Some(last) = declared.last() {
@@ -137,6 +137,14 @@ impl Schema {
         let categorical =
             decided.into_iter().filter_map(|(column, levels)| Some((column, levels?))).collect();
         Ok(Self { features, categorical })
+    }
+
+    /// Checks one that came from outside.
+    pub(crate) fn check(&self) -> Result<()> {
+        ensure!((1..=MAX_FEATURES).contains(&self.features), "it has {} features", self.features);
+        let is_sound = |(feature, levels): (usize, &Levels)| feature < self.features && levels.is_sound();
+        ensure!(self.categorical().all(is_sound), "a feature's levels are out of range");
+        Ok(())
     }
 
     /// Every feature is a number.

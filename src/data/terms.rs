@@ -159,6 +159,7 @@ impl Saved for Terms {
     const KIND: &str = "linear model's terms";
 
     fn check(&self) -> Result<()> {
+        self.schema.check()?;
         let features = self.schema.features();
         ensure!(self.factors.len() == self.schema.categorical().count(), "it lacks a categorical feature");
         let mut next = (0, 0);
@@ -166,9 +167,7 @@ impl Saved for Terms {
             let own = next.1 + (feature - next.0)..factor.end;
             ensure!(
                 (factor.feature, factor.terms.len()) == (feature, levels.codes() + 1)
-                    && feature < features
                     && (own.start..=own.start + factor.terms.len()).contains(&own.end)
-                    && levels.iter().all(|(_, code)| (code as usize) < levels.codes())
                     && factor.terms.iter().flatten().all(|&term| own.contains(&(term as usize))),
                 "its levels do not match its terms"
             );

@@ -1,9 +1,35 @@
-//! The two steps of a sample sort: finding each key's bucket, and sorting a bucket in the cache.
+//! The steps of a sample sort: choosing buckets, finding each key's bucket, and sorting a bucket in the cache.
 
 use std::hint::select_unpredictable;
 
 use super::math::{larger, smaller};
 use crate::dispatch;
+
+pub const SIGN: u64 = 1 << 63;
+const MOST_BUCKETS: usize = 1024;
+const FEWEST_ROWS: usize = 4096;
+const DRAWS_PER_BUCKET: usize = 16;
+
+/// Quantiles of some of the keys. A key that fills a bucket gets one to itself, and no
+/// bucket has keys of both signs.
+pub fn floors(rows: usize, key: impl Fn(usize) -> u64) -> Vec<u64> {
+    let count = (rows / FEWEST_ROWS).next_power_of_two().clamp(2, MOST_BUCKETS);
+    // Multiples of the golden ratio are spread evenly, and fall in step with no pattern in the rows.
+    let row = |draw: usize| {
+        ((u128::from((draw as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15)) * rows as u128) >> 64) as usize
+    };
+    let mut drawn: Vec<u64> = (0..(count - 1) * DRAWS_PER_BUCKET).map(|draw| key(row(draw))).collect();
+    drawn.sort_unstable();
+    let (mut floors, mut previous) = (vec![0, SIGN], None);
+    for &key in drawn.iter().step_by(DRAWS_PER_BUCKET).skip(1) {
+        floors.push(key.saturating_add(u64::from(previous == Some(key))));
+        previous = Some(key);
+    }
+    floors.sort_unstable();
+    floors.dedup();
+    floors.resize(floors.len().next_power_of_two(), u64::MAX);
+    floors
+}
 
 /// Sets `buckets[i]` to the place of the last floor that is at most `keys[i]`. The floors ascend
 /// from 0, and their number is a power of two that fits the result.

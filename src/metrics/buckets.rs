@@ -5,13 +5,8 @@ use bytemuck::Zeroable;
 use super::sample::{CHUNK, Sample};
 use crate::exec::PerWorker;
 use crate::kernel::memory::zeros;
-use crate::kernel::order::{counts_to_starts, find_buckets};
+use crate::kernel::order::{SIGN, counts_to_starts, find_buckets, floors};
 use crate::{Exec, Result};
-
-const SIGN: u64 = 1 << 63;
-const MOST_BUCKETS: usize = 1024;
-const FEWEST_ROWS: usize = 4096;
-const DRAWS_PER_BUCKET: usize = 16;
 
 /// What travels with a row through the sort: nothing, its weight, or its number.
 pub(super) trait Load: Copy + Default + Zeroable + Send + Sync {
@@ -70,7 +65,8 @@ pub(super) struct Buckets<L> {
 
 impl<L: Load> Buckets<L> {
     pub fn deal(sample: &Sample, exec: &Exec) -> Result<Self> {
-        let (floors, mut entries) = (floors(sample), zeros::<Entry<L>>(sample.rows()));
+        let (floors, mut entries) =
+            (floors(sample.rows(), |row| sample.key(row)), zeros::<Entry<L>>(sample.rows()));
         let scratch = PerWorker::<(Vec<u64>, Vec<u16>)>::new(exec);
         let chunks = sample.chunks().zip(entries.chunks_mut(CHUNK));
         let dealt = exec.try_map(chunks, |(rows, entries), worker| {
@@ -117,25 +113,4 @@ impl<L: Load> Buckets<L> {
             &entries[start as usize..ends[bucket] as usize]
         })
     }
-}
-
-/// Quantiles of some of the keys. A key that fills a bucket gets one to itself.
-fn floors(sample: &Sample) -> Vec<u64> {
-    let rows = sample.rows();
-    let count = (rows / FEWEST_ROWS).next_power_of_two().clamp(2, MOST_BUCKETS);
-    // Multiples of the golden ratio are spread evenly, and fall in step with no pattern in the rows.
-    let row = |draw: usize| {
-        ((u128::from((draw as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15)) * rows as u128) >> 64) as usize
-    };
-    let mut drawn: Vec<u64> = (0..(count - 1) * DRAWS_PER_BUCKET).map(|draw| sample.key(row(draw))).collect();
-    drawn.sort_unstable();
-    let (mut floors, mut previous) = (vec![0, SIGN], None);
-    for &key in drawn.iter().step_by(DRAWS_PER_BUCKET).skip(1) {
-        floors.push(key.saturating_add(u64::from(previous == Some(key))));
-        previous = Some(key);
-    }
-    floors.sort_unstable();
-    floors.dedup();
-    floors.resize(floors.len().next_power_of_two(), u64::MAX);
-    floors
 }

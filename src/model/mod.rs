@@ -31,7 +31,7 @@ pub use tree::{Support, Tree};
 
 use crate::data::{Features, Rows, Schema, Table, Unseen};
 use crate::error::ensure;
-use crate::{Exec, Result, Saved};
+use crate::{Exec, Result, Saved, room};
 use shallow::Shallow;
 
 /// A sum of trees over a schema. Clones share their trees.
@@ -153,7 +153,7 @@ impl Model {
         exec: &Exec,
     ) -> Result<Vec<f64>> {
         let width = link.width(self.baseline.len());
-        let mut values = vec![0.0; features.rows() * width];
+        let mut values = room::results(features.rows(), width)?;
         let finish =
             |raw: &[f64], out: &mut [f64]| link.apply(raw, self.baseline.len(), self.trees.len(), out);
         let output = Output { values: &mut values, width, finish: &finish };
@@ -171,6 +171,7 @@ impl Saved for Model {
     const KIND: &str = "sum of trees";
 
     fn check(&self) -> Result<()> {
+        self.schema.check()?;
         let outputs = self.baseline.len();
         let fits_link = match &self.link {
             Link::Logistic(_) => outputs == 1,
