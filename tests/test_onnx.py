@@ -296,6 +296,17 @@ def test_a_very_deep_tree(runner):
     assert_agrees(model, X if runner is session else X[::150], runner)
 
 
+def test_a_very_deep_tree_loads_on_a_small_stack():
+    X = np.arange(1500.0)[:, None]
+    proto = weald.to_onnx(weald.DecisionTreeRegressor().fit(X, np.arange(1500) % 2))
+    code = "import sys, threading, onnxruntime; threading.stack_size(256 * 1024); "
+    code += "load = lambda: print(onnxruntime.InferenceSession(sys.stdin.buffer.read())); "
+    code += "thread = threading.Thread(target=load); thread.start(); thread.join()"
+    given = proto.SerializeToString()
+    ran = subprocess.run([sys.executable, "-c", code], input=given, capture_output=True)
+    assert b"InferenceSession" in ran.stdout
+
+
 @pytest.mark.parametrize(("family", "classes"), TASKS[:-2])
 def test_trees_cut_into_pieces(rng, monkeypatch, family, classes):
     monkeypatch.setattr("weald._onnx.trees.MAX_DEPTH", 2)

@@ -36,4 +36,6 @@ def to_onnx(model: Any, *, offset: bool | None = None) -> "ModelProto":
         raise ImportError('to_onnx needs onnx 1.16 or later: pip install "weald[onnx]"')
     from . import linear, trees
 
-    return (linear if isinstance(model, Logistic) else trees).export(model, bool(offset))
+    if isinstance(model, Logistic):
+        return linear.export(model, bool(offset))
+    return trees.export(model, bool(offset))

@@ -16,13 +16,13 @@ from . import links, outputs
 from .graph import Graph, integers
 from .inputs import Inputs
 
-#: onnxruntime loads a tree by recursion, and a deep one overflows its stack. Those are cut up.
-MAX_DEPTH = 400
+#: onnxruntime loads a tree by recursion, so deeper ones are cut up. This fits a stack of 128 kB.
+MAX_DEPTH = 128
 #: onnxruntime turns sets of numbers up to 64 into bit masks, and merges neighbours that it takes
 #: for alike. ONNX's reference evaluator ends a set at 0. Codes start here, out of their way.
 _FIRST_CODE = 100
-#: Early onnxruntimes take a root whose leaf and split have one number for a lone leaf. With these
-#: left unused, a tree's leaves are numbered past its root's children.
+#: onnxruntime 1.23 takes a root for a lone leaf if its children, a leaf and a split, have the same
+#: number. With this many leaves left unused, they never do.
 _SPARE_LEAVES = 2
 _BRANCH_GT, _BRANCH_MEMBER = np.uint8(3), np.uint8(6)
 
@@ -84,7 +84,7 @@ def _sums(graph: Graph, inputs: Inputs, trees: Trees) -> str:
         each = graph.op("Gather", values, _leaf_rows(graph, inputs, trees))
         by_round = graph.op("Reshape", each, integers(0, len(trees.trees) // scores, scores))
         sums = graph.op("ReduceSum", by_round, integers(1), keepdims=0)
-    # Not Add, which an optimiser may drop if its constant is 0 in float32.
+    # Not Add, which onnxruntime drops if its constant is 0 in float32.
     return graph.op("Sum", sums, trees.baseline)
 
 
