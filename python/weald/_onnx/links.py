@@ -1,6 +1,6 @@
 """From raw scores to predictions, as `Link` in the engine does it.
 
-`TreeEnsemble`'s own `post_transform` is not used: onnxruntime is reported to ignore it on one target.
+`TreeEnsemble`'s `post_transform` is not used: onnxruntime is reported to ignore it on one target.
 """
 
 from collections.abc import Callable
