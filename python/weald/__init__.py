@@ -2,6 +2,7 @@
 
 from . import ensemble, linear_model, tree
 from ._core import VERSION as __version__
+from ._onnx import to_onnx
 from .ensemble import (
     AdaBoostClassifier,
     AdaBoostRegressor,
@@ -50,5 +51,6 @@ __all__ = [
     "__version__",
     "ensemble",
     "linear_model",
+    "to_onnx",
     "tree",
 ]

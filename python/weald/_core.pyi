@@ -13,6 +13,8 @@ __all__ = [
     "Posterior",
     "Terms",
     "available_cores",
+    "export_terms",
+    "export_trees",
     "fit_adaboost",
     "fit_bart",
     "fit_boosting",
@@ -22,6 +24,7 @@ __all__ = [
     "forest_features",
     "forest_samples",
     "training_rows",
+    "varints",
 ]
 
 _Floats: TypeAlias = NDArray[np.float64]
@@ -89,6 +92,8 @@ class Terms:
     ) -> _Predicted: ...
 
 def available_cores() -> int: ...
+def export_terms(terms: Terms) -> dict[str, Any]: ...
+def export_trees(model: Model, max_depth: int, threads: int) -> dict[str, Any]: ...
 def fit_adaboost(
     training: Training, settings: _Settings, threads: int, progress: _Progress
 ) -> tuple[Model, list[float], list[float]]: ...
@@ -135,3 +140,4 @@ def forest_samples(
     settings: _Settings, rows: int, weights: _Floats | None
 ) -> list[NDArray[np.int32]]: ...
 def training_rows(training: Training, share: float, seed: int) -> list[int]: ...
+def varints(integers: NDArray[np.int64]) -> bytes: ...

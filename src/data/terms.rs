@@ -120,6 +120,16 @@ impl Terms {
         self.first_flag() + self.flagged.len()
     }
 
+    /// What stands in for each feature's missing numbers, unless they are an error.
+    pub fn fills(&self) -> Option<&[f64]> {
+        self.fills.as_deref()
+    }
+
+    /// Each categorical feature, with the term of each of its codes and last of a missing value.
+    pub fn of_codes(&self) -> impl Iterator<Item = (usize, &[Option<u32>])> {
+        self.factors.iter().map(|factor| (factor.feature, &factor.terms[..]))
+    }
+
     pub(super) fn first_flag(&self) -> usize {
         self.first_of(self.schema.features())
     }

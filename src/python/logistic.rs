@@ -15,7 +15,7 @@ use crate::model::{Coefficients, Query};
 use crate::{Logistic, LogisticFit, Penalty, Saved};
 
 #[pyclass(name = "Terms", module = "weald._core", frozen)]
-pub struct PyTerms(Arc<Terms>);
+pub struct PyTerms(pub Arc<Terms>);
 
 /// Slopes with a row for each function, and intercepts.
 #[derive(FromPyObject)]

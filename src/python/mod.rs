@@ -4,6 +4,7 @@
 
 mod bart;
 mod boosting;
+mod export;
 mod fit;
 mod logistic;
 mod model;
@@ -93,6 +94,8 @@ mod _core {
     use super::bart::{PyPosterior, fit_bart};
     #[pymodule_export]
     use super::boosting::{fit_boosting, training_rows};
+    #[pymodule_export]
+    use super::export::{export_terms, export_trees, varints};
     #[pymodule_export]
     use super::fit::{fit_adaboost, fit_forest, forest_features, forest_samples};
     #[pymodule_export]
