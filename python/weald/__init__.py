@@ -2,6 +2,7 @@
 
 from . import ensemble, linear_model, metrics, tree
 from ._core import VERSION as __version__
+from ._onnx import to_onnx
 from ._saving import load, save
 from .ensemble import (
     AdaBoostClassifier,
@@ -54,5 +55,6 @@ __all__ = [
     "load",
     "metrics",
     "save",
+    "to_onnx",
     "tree",
 ]

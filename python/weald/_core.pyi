@@ -16,6 +16,8 @@ __all__ = [
     "available_cores",
     "check_header",
     "compare_scores",
+    "export_terms",
+    "export_trees",
     "fit_adaboost",
     "fit_bart",
     "fit_boosting",
@@ -29,6 +31,7 @@ __all__ = [
     "seal",
     "training_rows",
     "unseal",
+    "varints",
 ]
 
 _Floats: TypeAlias = NDArray[np.float64]
@@ -98,6 +101,8 @@ class Terms:
 
 def available_cores() -> int: ...
 def check_header(start: bytes, length: int) -> None: ...
+def export_terms(terms: Terms) -> dict[str, Any]: ...
+def export_trees(model: Model, max_depth: int, threads: int) -> dict[str, Any]: ...
 def fit_adaboost(
     training: Training, settings: _Settings, threads: int, progress: _Progress
 ) -> tuple[Model, list[float], list[float]]: ...
@@ -158,3 +163,4 @@ def score_curve(
 def compare_scores(
     sample: _Sample, second: NDArray[Any], threads: int
 ) -> tuple[list[float], list[float]]: ...
+def varints(integers: NDArray[np.int64]) -> bytes: ...
