@@ -408,6 +408,8 @@ def test_an_offset_is_an_input(rng, table, family, classes):
     X, y = table[0], target(table[1], classes)
     offset = rng.normal(size=(300, 4) if classes == 4 else 300)
     model = make(family, classes).fit(X, y, offset=offset)
+    with pytest.raises(ValueError, match=r"fitted with an offset.*offset=True"):
+        weald.to_onnx(model)
     proto = assert_agrees(model, X, offset=offset)
     with pytest.raises(Exception, match="offset must hold finite numbers"):
         session(proto).run(None, {"X": X, "offset": offset * np.nan})

@@ -102,6 +102,7 @@ class Boosting(Estimator):
             estimator._adopt(model, data.layout, classes, _history=history, **fitted | attributes)
             return estimator
 
+        fitted["_had_offset"] = training.offset is not None
         loss = CallableLoss(self.loss, training) if callable(self.loss) else None
         if loss is not None:
             if width == 1 and not done and settings.get("baseline") is None:

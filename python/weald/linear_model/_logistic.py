@@ -108,6 +108,7 @@ class Learner(Model):
             "solver_": self.solver,
             "_absent": sorted(set(range(len(data.classes[0]))).difference(fit.present)),
             "_evidence": evidence,
+            "_had_offset": data.training.offset is not None,
         } | fitted
         self._adopt(fit.terms, data.layout, data.classes, **fitted)
 
