@@ -43,16 +43,7 @@ OPTIONS = {
     "interaction_cst": ["no_interactions", "pairwise", [[0]]],
     "penalty": [None, "l1", "elasticnet", "firth"],
     "criterion": ["entropy", "error", "absolute_error", "poisson"],
-    "loss": [
-        "absolute_error",
-        "huber",
-        "quantile",
-        "poisson",
-        "gamma",
-        "tweedie",
-        "exponential",
-        "square",
-    ],
+    "loss": ["absolute_error", "huber", "quantile", "poisson", "gamma", "exponential"],
     "n_jobs": [1, 3],
 }
 

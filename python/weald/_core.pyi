@@ -39,6 +39,7 @@ _Predicted: TypeAlias = tuple[_Floats, list[str]]
 _Progress: TypeAlias = Callable[[int, float], None] | None
 _Settings: TypeAlias = dict[str, Any]
 _Coefficients: TypeAlias = tuple[_Floats, _Floats]
+_Sample: TypeAlias = tuple[NDArray[np.uint8], NDArray[Any], _Floats | None]
 _Penalty: TypeAlias = tuple[float, float] | None
 
 HEADER_BYTES: int
@@ -151,9 +152,6 @@ def forest_samples(
 def seal(parts: list[bytes]) -> bytes: ...
 def unseal(data: bytes) -> int: ...
 def training_rows(training: Training, share: float, seed: int) -> list[int]: ...
-
-_Sample = tuple[NDArray[np.uint8], NDArray[Any], _Floats | None]
-
 def score_summary(
     sample: _Sample, threshold: float, floor: float, threads: int
 ) -> dict[str, Any]: ...

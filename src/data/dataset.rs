@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::{Features, Rows, Schema, Table};
 use crate::error::ensure;
-use crate::kernel::math::scale_under;
+use crate::kernel::math::{scale_under, sum};
 use crate::kernel::splits::MAX_FEATURES;
 use crate::{Exec, Result, room};
 
@@ -226,6 +226,7 @@ fn check_weights(weights: &[f64], rows: usize) -> Result<()> {
         weights.iter().any(|&weight| weight > 0.0),
         "Every sample_weight is zero. At least one weight must be non-zero."
     );
+    ensure!(sum(weights).is_finite(), "sample_weight adds up to more than a float holds. Scale it down.");
     Ok(())
 }
 

@@ -74,7 +74,10 @@ impl<'a> Nodes<'a> {
             let [(left, left_values), (right, right_values)] =
                 pair.map(|child| (supports[child], &later[(child - node - 1) * width..][..width]));
             let weight = left.weight + right.weight;
-            let mix = |of_left: f64, of_right: f64| of_left + (of_right - of_left) * (right.weight / weight);
+            // Halving is exact, and keeps the difference of two huge values finite.
+            let mix = |of_left: f64, of_right: f64| {
+                2.0 * (0.5 * of_left + (0.5 * of_right - 0.5 * of_left) * (right.weight / weight))
+            };
             let impurity = if let Some((impurity, stored)) = tree.inner(split) {
                 own.copy_from_slice(stored);
                 impurity

@@ -153,12 +153,19 @@ impl<'a> Ground<'a> {
     }
 
     pub fn grow(&self, task: Task, rng: Rng, work: &mut Workspace, exec: &Exec) -> Result<Tree> {
-        Ok(self.pruned(splitter::grow_tree(self, task, rng, work, exec)?, task.target))
+        self.pruned(splitter::grow_tree(self, task, rng, work, exec)?, task.target)
     }
 
-    pub(super) fn pruned(&self, tree: Tree, target: &Target) -> Tree {
-        let alpha = self.growth.ccp_alpha;
-        if alpha > 0.0 { prune::by_cost(&Nodes::new(&tree, &self.impurity(target)), alpha) } else { tree }
+    pub(super) fn pruned(&self, tree: Tree, target: &Target) -> Result<Tree> {
+        if self.growth.ccp_alpha == 0.0 {
+            return Ok(tree);
+        }
+        let nodes = Nodes::new(&tree, &self.impurity(target));
+        ensure!(
+            nodes.risk(0).is_finite(),
+            "y is so large that its impurity overflows, so ccp_alpha cannot apply. Scale y down."
+        );
+        Ok(prune::by_cost(&nodes, self.growth.ccp_alpha))
     }
 
     pub(super) fn route(&self, rule: &Rule) -> Route<'_> {

@@ -36,7 +36,7 @@ impl<'a> Series<'a> {
             histograms.as_mut().map(|histograms| histograms.grow(ground, task, shards, rng.clone(), exec));
         let tree = match quick.transpose()?.flatten() {
             Some(tree) if ground.growth.ccp_alpha == 0.0 => return Ok(tree),
-            Some(tree) => ground.pruned(tree, task.target),
+            Some(tree) => ground.pruned(tree, task.target)?,
             None => ground.grow(Task { shared: true, ..task }, rng, work, exec)?,
         };
         let splits = tree.splits();
