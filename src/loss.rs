@@ -23,6 +23,8 @@ pub enum Loss {
     Huber(f64),
     /// The pinball loss of this quantile.
     Quantile(f64),
+    /// The mean pinball loss of [`Boosting::quantiles`](crate::Boosting::quantiles), with an output for each.
+    Quantiles,
     /// Half the deviance of this power, with a log link: 1 is Poisson and 2 is gamma.
     Tweedie(f64),
     /// Logistic for two classes, softmax for any other number.
@@ -46,7 +48,7 @@ impl Loss {
     pub(crate) fn units(self, target_unit: f64) -> Units {
         let (score, gradient) = match self {
             Self::Squared | Self::Huber(_) => (target_unit, target_unit),
-            Self::Absolute | Self::Quantile(_) => (target_unit, 1.0),
+            Self::Absolute | Self::Quantile(_) | Self::Quantiles => (target_unit, 1.0),
             _ => (1.0, 1.0),
         };
         Units { score, gradient, loss: score * gradient }
@@ -54,7 +56,7 @@ impl Loss {
 
     /// Whether leaves are set from the residuals, since a Newton step means nothing.
     pub(crate) fn is_robust(self) -> bool {
-        matches!(self, Self::Absolute | Self::Huber(_) | Self::Quantile(_))
+        matches!(self, Self::Absolute | Self::Huber(_) | Self::Quantile(_) | Self::Quantiles)
     }
 
     fn check(self, target: &Target) -> Result<()> {
@@ -87,7 +89,7 @@ impl Loss {
                 "loss='exponential' is only suitable for a binary classification problem, but y has {} classes. Use loss='log_loss'.",
                 target.width()
             ),
-            (Self::Squared | Self::Absolute, Target::Values(_))
+            (Self::Squared | Self::Absolute | Self::Quantiles, Target::Values(_))
             | (Self::Log, Target::Classes(_))
             | (Self::Custom, _) => {}
             _ => ensure!(false, "The {self:?} loss does not suit this kind of target."),
@@ -104,6 +106,8 @@ pub struct Objective<'a> {
     pub weights: Option<&'a [f64]>,
     /// Where Huber's loss turns from squared to absolute.
     pub delta: f64,
+    /// For [`Loss::Quantiles`].
+    shares: &'a [f64],
 }
 
 #[derive(Clone, Copy)]
@@ -116,23 +120,43 @@ enum Truth<'a> {
 
 impl<'a> Objective<'a> {
     /// `factor` brings numeric targets to the loss's units.
-    pub fn new(loss: Loss, target: &'a Target, factor: f64, weights: Option<&'a [f64]>) -> Result<Self> {
+    pub fn new(
+        (loss, shares): (Loss, &'a [f64]),
+        target: &'a Target,
+        factor: f64,
+        weights: Option<&'a [f64]>,
+    ) -> Result<Self> {
         loss.check(target)?;
+        ensure!(
+            (loss == Loss::Quantiles) != shares.is_empty(),
+            "A list of quantiles and their loss go together."
+        );
+        shares.iter().try_for_each(|&share| Loss::Quantile(share).check(target))?;
         let truth = match target {
             Target::Values(values) => Truth::Values(&values[0], factor),
             Target::Classes(outputs) if outputs[0].classes == 2 => Truth::Two(&outputs[0].labels),
             Target::Classes(outputs) => Truth::Many(&outputs[0].labels, outputs[0].classes),
         };
-        Ok(Self { loss, truth, weights, delta: f64::INFINITY })
+        Ok(Self { loss, truth, weights, delta: f64::INFINITY, shares })
     }
 
     pub fn outputs(&self) -> usize {
-        if let Truth::Many(_, classes) = self.truth { classes } else { 1 }
+        if let Truth::Many(_, classes) = self.truth { classes } else { self.shares.len().max(1) }
+    }
+
+    /// The loss of one output alone, where each has its own.
+    pub fn of_output(self, output: usize) -> Self {
+        self.shares.get(output).map_or(self, |&share| Self {
+            loss: Loss::Quantile(share),
+            shares: &[],
+            ..self
+        })
     }
 
     pub fn link(&self) -> Link {
         match (self.truth, self.loss) {
             (Truth::Values(..), Loss::Tweedie(_)) => Link::Exp,
+            (Truth::Values(..), Loss::Quantiles) => Link::Quantiles(self.shares.to_vec()),
             (Truth::Values(..), _) => Link::Identity,
             (Truth::Two(_), loss) => Link::Logistic(if loss == Loss::Exponential { 2.0 } else { 1.0 }),
             (Truth::Many(..), _) => Link::Softmax(1.0),
@@ -230,6 +254,12 @@ impl<'a> Objective<'a> {
                 *pair = [(weight * hessian) as f32, (weight * gradient) as f32];
             }
         }
+        if self.loss == Loss::Quantiles {
+            for (output, (scores, pairs)) in scores.chunks(1).zip(pairs.chunks_mut(1)).enumerate() {
+                self.of_output(output).derivatives(scores, pairs);
+            }
+            return;
+        }
         let (weights, delta) = (self.weights.unwrap_or(&[1.0; BLOCK]), self.delta);
         macro_rules! each {
             ($truth:expr, $f:expr) => {
@@ -274,6 +304,15 @@ impl<'a> Objective<'a> {
 
     /// Writes each row's loss, not weighted, and without terms that no score changes.
     pub fn losses(&self, scores: &[&[f64]], losses: &mut [f64]) {
+        if self.loss == Loss::Quantiles {
+            let mut own = [0.0; BLOCK];
+            losses.fill(0.0);
+            for (output, column) in scores.chunks(1).enumerate() {
+                self.of_output(output).losses(column, &mut own);
+                losses.iter_mut().zip(own).for_each(|(loss, own)| *loss += own / scores.len() as f64);
+            }
+            return;
+        }
         macro_rules! each {
             ($truth:expr, |$y:ident, $score:ident| $loss:expr) => {
                 for (loss, (&$y, &$score)) in losses.iter_mut().zip($truth.iter().zip(scores[0])) {

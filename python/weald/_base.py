@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 #: Staged predictions fetch about this many values from the engine at a time.
 _STAGED_VALUES = 1 << 22
+#: Private results that not every fit replaces, so that a new one must remove them.
+_OPTIONAL = ("_model", "_delegate", "_calibration", "_uncalibrated", "_trained_on", "_leaf_rows")
 
 
 class Data(NamedTuple):
@@ -29,9 +31,9 @@ class Schema(Protocol):
     def categorical(self) -> list[tuple[int, bool]]: ...
 
 
-def warn_of_unseen(messages: list[str]) -> None:
+def warn_of_unseen(messages: list[str], stacklevel: int = 4) -> None:
     if messages:
-        warnings.warn(" ".join(messages), UserWarning, stacklevel=4)
+        warnings.warn(" ".join(messages), UserWarning, stacklevel=stacklevel)
 
 
 def normalized(importances: Array) -> Array:
@@ -76,14 +78,16 @@ class Base(BaseEstimator):
                 i for each in listed for i in layout.positions(each, "categorical_features")
             ]
             data = self._read_targets(layout, table, None, y, sample_weight, categorical)
-        class_weight, training = self._class_weight(), data.training
-        if class_weight is None:
+        if self._class_weight() is None:
             return data
-        weights = training.weights
+        weights = self._weigh(data.training.y, data.classes, data.training.weights)
+        return data._replace(training=data.training._replace(weights=weights))
+
+    def _weigh(self, labels: Array, classes: list[Array], weights: Array | None) -> Array:
+        """Each row's weight times that of its class."""
         sizes = weights if weights is None or self._balances_weights else weights > 0
-        by_class = targets.weigh_rows(class_weight, training.y, data.classes, sizes)
-        weights = by_class if weights is None else weights * by_class
-        return data._replace(training=training._replace(weights=weights))
+        by_class = targets.weigh_rows(self._class_weight(), labels, classes, sizes)
+        return by_class if weights is None else weights * by_class
 
     def _class_weight(self) -> Any:
         return getattr(self, "class_weight", None)
@@ -137,7 +141,7 @@ class Base(BaseEstimator):
 
     def _replace_fit(self, fitted: dict[str, Any]) -> None:
         for name in list(self.__dict__):
-            if name in ("_model", "_delegate") or (name.endswith("_") and not name.startswith("_")):
+            if name in _OPTIONAL or (name.endswith("_") and not name.startswith("_")):
                 del self.__dict__[name]
         self.__dict__.update(fitted, _cache={})
 
@@ -162,6 +166,9 @@ class Base(BaseEstimator):
     def _threads(self) -> int:
         return thread_count(self.n_jobs)
 
+    def _threads_for(self, table: Table) -> int:
+        return 1 if table.shape[0] == 1 else self._threads()
+
     def _table(self, X: Any) -> Table:
         self._check_fitted()
         return self._layout.read(X, type(self).__name__)
@@ -184,11 +191,12 @@ class Estimator(Base):
 
     def _predict(self, X: Any, method: str = "predict", *arguments: Any) -> Array:
         """Call a method of the model that gives values for each row."""
-        table = self._table(X)
-        threads = 1 if table.shape[0] == 1 else self._threads()
+        return self._predict_table(self._table(X), method, *arguments)
+
+    def _predict_table(self, table: Table, method: str = "predict", *arguments: Any) -> Array:
         call: Callable[..., tuple[Array, Any]] = getattr(self._model, method)
-        predicted, unseen = call(table, threads, *arguments)
-        warn_of_unseen(unseen)
+        predicted, unseen = call(table, self._threads_for(table), *arguments)
+        warn_of_unseen(unseen, stacklevel=5)
         return predicted
 
     def _leaves(self, X: Any) -> Array:

@@ -4,10 +4,10 @@ use crate::data::Dataset;
 use crate::error::ensure;
 use crate::exec::PerWorker;
 use crate::grow::deep::{Ground, Growth, Task, Workspace};
-use crate::grow::sample::{Bootstrap, ClassWeights};
-use crate::model::Link;
+use crate::grow::sample::{Bootstrap, ClassWeights, Pools, Resampling};
+use crate::model::{Link, Tree};
 use crate::rng::{Purpose, Rng};
-use crate::{Exec, Model, Result};
+use crate::{Error, Exec, Model, Result};
 
 /// A row's draws share a word with its class.
 const MAX_DRAWS: usize = (1 << 31) - 1;
@@ -35,6 +35,8 @@ pub struct Forest {
     pub trees: usize,
     pub growth: Growth,
     pub sampling: Sampling,
+    /// Changes what [`Sampling::WithReplacement`] draws, and how many by default.
+    pub resampling: Option<Resampling>,
     pub subspace: Option<Subspace>,
     pub class_weights: ClassWeights,
     pub seed: u64,
@@ -48,6 +50,7 @@ impl Default for Forest {
             trees: 100,
             growth: Growth::default(),
             sampling: Sampling::WithReplacement(None),
+            resampling: None,
             subspace: None,
             class_weights: ClassWeights::Equal,
             seed: 0,
@@ -63,6 +66,17 @@ impl Forest {
 
     /// Adds trees to an `earlier` forest, whose schema `data` must have, up to `self.trees`.
     pub fn extend(&self, earlier: Option<&Model>, data: &Dataset, exec: &Exec) -> Result<Model> {
+        Ok(self.extend_and_look(earlier, data, None::<fn(&Tree, &[u32], usize)>, exec)?.0)
+    }
+
+    /// Also shows `look` each tree while it is still in the cache, with its draws and the worker.
+    pub(crate) fn extend_and_look<R: Send>(
+        &self,
+        earlier: Option<&Model>,
+        data: &Dataset,
+        look: Option<impl Fn(&Tree, &[u32], usize) -> R + Sync>,
+        exec: &Exec,
+    ) -> Result<(Model, Vec<R>)> {
         ensure!(self.trees > 0, "A forest needs at least one tree.");
         let sampler = self.sampler(data.rows().len(), data.weights.as_deref())?;
         let ground = Ground::new(data, &self.growth, exec)?;
@@ -81,12 +95,17 @@ impl Forest {
         );
         let (new_trees, workspaces) = (model.trees().len()..self.trees, PerWorker::new(exec));
         let shared = new_trees.len() == 1;
+        let mut seen = match &look {
+            Some(look) => exec.try_map(model.trees().iter().enumerate(), |(index, tree), worker| {
+                Ok(look(tree, &sampler.draws(index, exec)?, worker))
+            })?,
+            None => Vec::new(),
+        };
         let trees = exec.try_map(new_trees, |tree, worker| {
             let draws = sampler.draws(tree, exec)?;
             let mut features = self.features(tree, data.schema.features());
             features.iter_mut().for_each(Vec::dedup);
-            let own =
-                data.weights.as_deref().filter(|_| !matches!(self.sampling, Sampling::WithReplacement(_)));
+            let own = data.weights.as_deref().filter(|_| !self.draws_by_weight());
             let by_class = self.class_weights.of_rows(&data.target, &draws, own);
             let weight_unit = if own.is_some() { data.weight_unit } else { 1.0 };
             let task = Task {
@@ -100,12 +119,21 @@ impl Forest {
                 worker,
                 || Workspace::new(exec),
                 |work| ground.grow(task, self.rng(Purpose::Features, tree), work, exec),
-            );
+            )?;
             exec.advance(None);
-            grown
+            Ok((look.as_ref().map(|look| look(&grown, &draws, worker)), grown))
         })?;
-        trees.into_iter().for_each(|tree| model.push(tree, None));
-        Ok(model)
+        for (looked, tree) in trees {
+            seen.extend(looked);
+            model.push(tree, None);
+        }
+        Ok((model, seen))
+    }
+
+    /// Whether weights act through the draws, and so not within a tree.
+    pub fn draws_by_weight(&self) -> bool {
+        matches!(self.sampling, Sampling::WithReplacement(_))
+            && self.resampling.as_ref().is_none_or(|resampling| resampling.groups.is_empty())
     }
 
     fn rng(&self, purpose: Purpose, tree: usize) -> Rng {
@@ -140,14 +168,15 @@ impl Forest {
             }
             _ => {}
         }
-        Ok(Sampler {
-            forest: self,
-            rows,
-            bootstrap: Bootstrap::new(
-                rows,
-                weights.filter(|_| matches!(self.sampling, Sampling::WithReplacement(_))),
-            ),
-        })
+        let pools = match (&self.resampling, self.sampling) {
+            (Some(resampling), Sampling::WithReplacement(draws)) => {
+                Some(resampling.pools((rows, weights), draws, MAX_DRAWS)?)
+            }
+            (Some(_), _) => return Err(Error::Invalid("Groups and balance need a bootstrap.".into())),
+            (None, _) => None,
+        };
+        let bootstrap = Bootstrap::new(rows, weights.filter(|_| self.draws_by_weight() && pools.is_none()));
+        Ok(Sampler { forest: self, rows, bootstrap, pools })
     }
 
     /// For each row of the table, the mean prediction of the trees that did not draw it, or
@@ -155,12 +184,20 @@ impl Forest {
     pub fn out_of_bag(&self, model: &Model, data: &Dataset, exec: &Exec) -> Result<Vec<f64>> {
         let (sampler, rows) =
             (self.sampler(data.rows().len(), data.weights.as_deref())?, data.features.rows());
+        let weightless_groups = self.resampling.iter().flat_map(|resampling| &resampling.weightless_groups);
+        let present = data.rows();
+        let mut present = present.iter().peekable();
+        let weightless = (0..rows).filter(|row| present.next_if_eq(row).is_none());
+        let weightless: Vec<(&u32, usize)> = weightless_groups.zip(weightless).collect();
         let in_bag = exec.try_map(0..model.trees().len(), |tree, _| {
             let mut bits = vec![0u64; rows.div_ceil(64)];
-            data.rows()
-                .iter()
-                .zip(sampler.draws(tree, exec)?)
-                .for_each(|(row, draws)| bits[row / 64] |= u64::from(draws > 0) << (row % 64));
+            let mut mark = |(row, draws): (usize, u32)| bits[row / 64] |= u64::from(draws > 0) << (row % 64);
+            let of_units = sampler.draws_of_units(tree, exec)?;
+            // A row of weight 0 is out of bag only if the rest of its group is.
+            for &(&group, row) in &weightless {
+                mark((row, of_units.get(group as usize).copied().unwrap_or(0)));
+            }
+            data.rows().iter().zip(sampler.of_rows(of_units)).for_each(mark);
             Ok(bits)
         })?;
         let is_out = |tree: usize, row: usize| in_bag[tree][row / 64] >> (row % 64) & 1 == 0;
@@ -177,12 +214,28 @@ pub struct Sampler<'a> {
     forest: &'a Forest,
     rows: usize,
     bootstrap: Bootstrap,
+    pools: Option<Pools<'a>>,
 }
 
 impl Sampler<'_> {
-    /// How many times a tree draws each row.
+    /// How many times a tree draws each row. With groups, a row has its group's draws.
     pub fn draws(&self, tree: usize, exec: &Exec) -> Result<Vec<u32>> {
+        Ok(self.of_rows(self.draws_of_units(tree, exec)?))
+    }
+
+    fn of_rows(&self, of_units: Vec<u32>) -> Vec<u32> {
+        match &self.pools {
+            Some(pools) => pools.of_rows(of_units),
+            None => of_units,
+        }
+    }
+
+    /// Units are groups if there are any, and otherwise rows.
+    fn draws_of_units(&self, tree: usize, exec: &Exec) -> Result<Vec<u32>> {
         let mut rng = self.forest.rng(Purpose::Bootstrap, tree);
+        if let Some(pools) = &self.pools {
+            return pools.draw(rng, exec);
+        }
         match self.forest.sampling {
             Sampling::All => Ok(vec![1; self.rows]),
             Sampling::WithReplacement(draws) => self.bootstrap.draw(draws.unwrap_or(self.rows), rng, exec),

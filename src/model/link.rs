@@ -17,6 +17,8 @@ pub enum Link {
     Softmax(f64),
     /// Each tree has an output of its own, and one of these weights.
     Median(Vec<f64>),
+    /// Each output estimates one of these quantiles, and a row's values are put in their order.
+    Quantiles(Vec<f64>),
 }
 
 /// The probabilities of the negative and the positive class, each to full precision.
@@ -56,6 +58,23 @@ fn weighted_median(values: &[f64], weights: &[f64], half: f64) -> f64 {
     }
 }
 
+/// Swaps each row's values until they rise with `shares`. That never raises the pinball loss.
+#[inline(always)]
+fn uncross(values: &mut [f64], outputs: usize, shares: &[f64]) {
+    let mut order: Vec<usize> = (0..outputs.min(shares.len())).collect();
+    order.sort_by(|&a, &b| shares[a].total_cmp(&shares[b]));
+    for row in values.chunks_exact_mut(outputs) {
+        for last in 1..order.len() {
+            for pair in order[..=last].windows(2).rev() {
+                if row[pair[0]] <= row[pair[1]] {
+                    break;
+                }
+                row.swap(pair[0], pair[1]);
+            }
+        }
+    }
+}
+
 impl Link {
     /// How many values a row gets from `outputs` raw ones.
     pub fn width(&self, outputs: usize) -> usize {
@@ -80,6 +99,10 @@ impl Link {
             Self::Softmax(factor) => {
                 out.iter_mut().zip(raw).for_each(|(out, sum)| *out = factor * sum);
                 softmax(out, outputs);
+            }
+            Self::Quantiles(shares) => {
+                out.copy_from_slice(raw);
+                uncross(out, outputs, shares);
             }
             Self::Median(weights) => {
                 let half = 0.5 * sum(&weights[..outputs]);

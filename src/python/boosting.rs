@@ -17,6 +17,8 @@ use crate::{
 pub struct BoostingSettings {
     /// A name, and its quantile or power.
     loss: (String, f64),
+    /// Several quantiles, instead of that one.
+    quantiles: Vec<f64>,
     rounds: usize,
     learning_rate: f64,
     subsample: f64,
@@ -139,16 +141,18 @@ impl Hooks for PyHooks<'_> {
     }
 }
 
-/// Returns the model, its history of scores, and any unseen levels.
+type PyBoosted<'py> = (PyModel, PyHistory, Bound<'py, PyArray1<u32>>, Vec<String>);
+
+/// Returns the model, its history of scores, the rows that it held out, and any unseen levels.
 #[pyfunction]
-pub fn fit_boosting(
-    py: Python,
+pub fn fit_boosting<'py>(
+    py: Python<'py>,
     training: PyTraining,
     validation: Option<PyTraining>,
     settings: BoostingSettings,
     threads: usize,
     progress: Option<Py<PyAny>>,
-) -> PyResult<(PyModel, PyHistory, Vec<String>)> {
+) -> PyResult<PyBoosted<'py>> {
     let early_stopping = settings.early_stopping.map(|(held_out, patience, tolerance)| {
         let validation = match held_out {
             None => Validation::None,
@@ -158,7 +162,12 @@ pub fn fit_boosting(
         EarlyStopping { validation, patience, tolerance }
     });
     let boosting = Boosting {
-        loss: loss(&settings.loss.0, settings.loss.1),
+        loss: if settings.quantiles.is_empty() {
+            loss(&settings.loss.0, settings.loss.1)
+        } else {
+            Loss::Quantiles
+        },
+        quantiles: settings.quantiles,
         rounds: settings.rounds,
         learning_rate: settings.learning_rate,
         subsample: settings.subsample,
@@ -194,7 +203,12 @@ pub fn fit_boosting(
         ))
     })?;
     let History { train, validation, out_of_bag } = boosted.history;
-    Ok((PyModel(boosted.model), (train, validation, out_of_bag), unseen))
+    Ok((
+        PyModel(boosted.model),
+        (train, validation, out_of_bag),
+        PyArray1::from_vec(py, boosted.held_out),
+        unseen,
+    ))
 }
 
 /// The rows of the table that a fit with this seed trains on, when it holds out a share.

@@ -4,10 +4,13 @@ use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use super::Call;
+use super::intervals::{PyCalibration, PyQuantileForest};
 use super::model::{Matrix, PyModel, matrix};
 use super::training::{PyTraining, unseen};
+use crate::interval::{QuantileForest, fingerprints};
 use crate::{
-    AdaBoost, ClassWeights, Criterion, Forest, Growth, RowLoss, Sampling, Size, Subspace, Thresholds,
+    AdaBoost, ClassWeights, Criterion, Forest, Growth, Resampling, RowLoss, Sampling, Size, Subspace,
+    Thresholds,
 };
 
 #[derive(FromPyObject)]
@@ -82,6 +85,33 @@ pub struct ForestSettings {
     class_weights: ClassWeightSettings,
     seed: u64,
     earlier_seeds: Vec<u64>,
+    #[pyo3(default)]
+    resampling: Option<ResamplingSettings>,
+    /// Whether to calibrate intervals out of bag.
+    #[pyo3(default)]
+    calibrate: bool,
+    /// Whether to file the rows in their leaves, for quantiles.
+    #[pyo3(default)]
+    quantiles: bool,
+    /// How many rows to take the fingerprints of.
+    #[pyo3(default)]
+    fingerprints: usize,
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct ResamplingSettings {
+    #[pyo3(from_py_with = indices)]
+    classes: Vec<u32>,
+    #[pyo3(from_py_with = indices)]
+    groups: Vec<u32>,
+    #[pyo3(from_py_with = indices)]
+    weightless_groups: Vec<u32>,
+    share: Option<f64>,
+}
+
+fn indices(array: &Bound<PyAny>) -> PyResult<Vec<u32>> {
+    Ok(array.extract::<PyReadonlyArray1<u32>>()?.as_array().to_vec())
 }
 
 impl From<ForestSettings> for Forest {
@@ -94,6 +124,14 @@ impl From<ForestSettings> for Forest {
                 (false, Some(draws)) => Sampling::WithoutReplacement(draws),
                 (false, None) => Sampling::All,
             },
+            resampling: settings.resampling.map(
+                |ResamplingSettings { classes, groups, weightless_groups, share }| Resampling {
+                    classes,
+                    groups,
+                    weightless_groups,
+                    share,
+                },
+            ),
             subspace: settings
                 .subspace
                 .map(|(features, with_replacement)| Subspace { features, with_replacement }),
@@ -104,7 +142,11 @@ impl From<ForestSettings> for Forest {
     }
 }
 
-/// Returns the model, each row's out-of-bag prediction if asked for, and any unseen levels.
+/// Each row's out-of-bag prediction, the calibration, the quantiles and the fingerprints.
+type ForestExtras<'py> =
+    (Option<Matrix<'py>>, Option<PyCalibration>, Option<PyQuantileForest>, Bound<'py, PyArray1<u64>>);
+
+/// Returns the model, whichever extras were asked for, and any unseen levels.
 #[pyfunction]
 pub fn fit_forest<'py>(
     py: Python<'py>,
@@ -114,17 +156,29 @@ pub fn fit_forest<'py>(
     out_of_bag: bool,
     threads: usize,
     progress: Option<Py<PyAny>>,
-) -> PyResult<(PyModel, Option<Matrix<'py>>, Vec<String>)> {
+) -> PyResult<(PyModel, ForestExtras<'py>, Vec<String>)> {
+    let ForestSettings { calibrate, quantiles, fingerprints: hashed, .. } = settings;
     let (forest, mut training, earlier) =
         (Forest::from(settings), training.borrow()?, earlier.map(|model| &model.0));
-    let (model, out_of_bag, unseen) = Call { progress, ..Call::on(threads) }.run(py, |exec| {
-        let data = training.dataset_after(earlier, exec)?;
-        let model = forest.extend(earlier, &data, exec)?;
-        let out_of_bag = out_of_bag.then(|| forest.out_of_bag(&model, &data, exec)).transpose()?;
-        Ok((model, out_of_bag, unseen(&data)))
-    })?;
+    let (model, (out_of_bag, calibration, quantiles, hashes), unseen) =
+        Call { progress, ..Call::on(threads) }.run(py, |exec| {
+            let data = training.dataset_after(earlier, exec)?;
+            let (model, calibration) = if calibrate {
+                let (model, calibration) = forest.extend_calibrated(earlier, &data, exec)?;
+                (model, Some(PyCalibration(calibration)))
+            } else {
+                (forest.extend(earlier, &data, exec)?, None)
+            };
+            let quantiles = quantiles.then(|| QuantileForest::new(&model, &data, exec)).transpose()?;
+            let out_of_bag = out_of_bag.then(|| forest.out_of_bag(&model, &data, exec)).transpose()?;
+            Ok((
+                model,
+                (out_of_bag, calibration, quantiles.map(PyQuantileForest), fingerprints(&data, hashed)),
+                unseen(&data),
+            ))
+        })?;
     let out_of_bag = out_of_bag.map(|values| matrix(py, values, model.baseline().len())).transpose()?;
-    Ok((PyModel(model), out_of_bag, unseen))
+    Ok((PyModel(model), (out_of_bag, calibration, quantiles, PyArray1::from_vec(py, hashes)), unseen))
 }
 
 /// For each tree, the rows that it drew, numbered among the `rows` of positive weight.

@@ -10,7 +10,7 @@ use crate::{Exec, Model, Result};
 /// `weald._input.Training`.
 #[derive(FromPyObject)]
 pub struct PyTraining<'py> {
-    table: PyTable<'py>,
+    pub table: PyTable<'py>,
     y: PyTarget<'py>,
     n_classes: Vec<usize>,
     weights: Option<PyReadonlyArray1<'py, f64>>,

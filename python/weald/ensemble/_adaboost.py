@@ -10,9 +10,10 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from .. import _core, _outputs, _params, tree
 from .._input import Array
-from .._params import NONE, integer, one_of, real, with_methods
+from .._params import DICT, NONE, integer, one_of, real, with_methods
 from .._progress import progress_bar
 from ..tree._growth import growth_settings
+from ._intervals import Intervals, fingerprint
 from ._members import Members, OverEstimator, delegated, members
 
 _RULES: _params.Rules = {
@@ -59,6 +60,7 @@ class _AdaBoost(OverEstimator):
             _templates=[base] * len(weights),
             _present=present,
             _seed=seed,
+            _trained_on=fingerprint(training, model),
         )
         return self
 
@@ -93,7 +95,7 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
     textbook algorithm, and `estimator_weights_` is twice the textbook's alpha.
     """
 
-    _rules: ClassVar = _RULES
+    _rules: ClassVar = {**_RULES, "class_weight": [DICT, one_of("balanced"), NONE]}
     _default_tree: ClassVar = partial(tree.DecisionTreeClassifier, max_depth=1)
 
     def __init__(
@@ -106,6 +108,7 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
         random_state: Any = None,
         categorical_features: Any = None,
         n_jobs: int | None = None,
+        class_weight: Any = None,
     ) -> None:
         self._store(locals())
 
@@ -160,7 +163,7 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
             yield _outputs.labels(probabilities, self._classes)
 
 
-class AdaBoostRegressor(RegressorMixin, _AdaBoost):
+class AdaBoostRegressor(RegressorMixin, _AdaBoost, Intervals):
     """AdaBoost.R2. Trees run natively, and other estimators through scikit-learn."""
 
     _rules: ClassVar = {**_RULES, "loss": [one_of("linear", "square", "exponential")]}

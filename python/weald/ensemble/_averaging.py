@@ -10,11 +10,13 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from .. import _core, _outputs, _params
 from .._base import Data, Estimator, warn_of_unseen
-from .._input import Array, Training
+from .._input import Array, Table, Training
 from .._params import BOOL, CALLABLE, integer
 from .._progress import progress_bar
 from ..tree._growth import forest_settings
+from ._intervals import FINGERPRINTS, Centres, Intervals, same_rows
 from ._members import templates
+from ._resampling import same_draws
 
 RULES: _params.Rules = {
     **_params.COMMON,
@@ -24,12 +26,18 @@ RULES: _params.Rules = {
     "verbose": _params.VERBOSE,
     "warm_start": [BOOL],
 }
+_REDRAWN = (
+    "a warm start changed groups, max_samples or the classes of bootstrap='balanced'. "
+    "Keep them the same, or fit afresh."
+)
 
 
 class Averaging(Estimator):
     _settings: dict[str, Any]
     #: How many rows X had, and their weights.
     _rows: tuple[int, Array | None]
+    #: Whether a warm start changed the groups or classes that trees draw by.
+    _redrawn: bool
 
     def _grow(
         self,
@@ -43,15 +51,27 @@ class Averaging(Estimator):
             raise ValueError("Out of bag estimation only available if bootstrap=True.")
         earlier, seeds = self._earlier() if self._continues() else (None, [])
         seed, training = _params.draw_seed(self.random_state), data.training
-        sampling |= {"bootstrap": self.bootstrap, "max_samples": self._draws(training)}
+        resampling = sampling.setdefault("resampling", None)
+        by_share = resampling is not None and resampling["share"] is not None
+        draws = None if by_share else self._draws(training)
+        sampling |= {"bootstrap": bool(self.bootstrap), "max_samples": draws}
         settings = forest_settings(
             growth, seed, n_estimators=self.n_estimators, earlier_seeds=seeds, **sampling
         )
+        redrawn = earlier is not None and self._changes_resampling(settings)
+        if redrawn and self.oob_score:
+            raise ValueError(f"oob_score=True cannot be honest, because {_REDRAWN}")
         with progress_bar(self, self.n_estimators - len(seeds)) as progress:
-            model, out_of_bag, unseen = _core.fit_forest(
-                training, settings, earlier, bool(self.oob_score), self._threads(), progress
+            model, (out_of_bag, *extras), unseen = _core.fit_forest(
+                training,
+                settings | self._extras(settings),
+                earlier,
+                bool(self.oob_score),
+                self._threads(),
+                progress,
             )
         warn_of_unseen(unseen)
+        fitted |= self._from_extras(training, settings, *extras)
         if out_of_bag is not None:
             fitted |= self._score_out_of_bag(out_of_bag, data)
         weights = None if training.weights is None else training.weights.copy()
@@ -60,8 +80,22 @@ class Averaging(Estimator):
             "_templates": templates(self, template, self.n_estimators),
             "_seed": [*seeds, seed][0],
             "_rows": (len(training.y), weights),
+            "_redrawn": redrawn,
         }
         self._adopt(model, data.layout, data.classes, **fitted)
+
+    def _extras(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """What to ask of the engine besides the trees."""
+        return {}
+
+    def _from_extras(
+        self, training: Training, settings: dict[str, Any], *extras: Any
+    ) -> dict[str, Any]:
+        return {}
+
+    def _changes_resampling(self, settings: dict[str, Any]) -> bool:
+        resamples = settings["resampling"] or self._settings["resampling"]
+        return self._redrawn or bool(resamples and not same_draws(settings, self._settings))
 
     def _earlier(self) -> tuple[_core.Model, list[int]]:
         """The model that a warm start adds to, and each of its trees' seeds."""
@@ -126,6 +160,8 @@ class Averaging(Estimator):
 
     def _samples(self) -> list[Array]:
         self._check_fitted()
+        if self._redrawn:
+            raise AttributeError(f"The rows that the trees drew are unknown, because {_REDRAWN}")
         rows, weights = self._rows
         if weights is None:
             return _core.forest_samples(self._settings, rows, None)
@@ -133,3 +169,46 @@ class Averaging(Estimator):
         return [
             present[s] for s in _core.forest_samples(self._settings, len(present), weights[present])
         ]
+
+
+class AveragingRegressor(Intervals, Averaging):
+    """Its out-of-bag errors calibrate intervals, and its trees' spread hints at the noise."""
+
+    #: Whether every tree so far drew from the last fit's rows, in the same way.
+    _one_source: bool
+
+    def _extras(self, settings: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "calibrate": settings["bootstrap"] or settings["max_samples"] is not None,
+            "quantiles": bool(getattr(self, "quantiles", False)),
+            "fingerprints": FINGERPRINTS,
+        }
+
+    def _from_extras(
+        self, training: Training, settings: dict[str, Any], *extras: Any
+    ) -> dict[str, Any]:
+        calibration, leaf_rows, hashes = extras
+        trained_on = (training.n_present, hashes)
+        one_source = not self._continues() or (
+            self._one_source
+            and same_rows(trained_on, self._trained_on)
+            and same_draws(settings, self._settings)
+            and np.array_equal(np.asarray(training.weights), np.asarray(self._rows[1]))
+        )
+        fitted = {"_trained_on": trained_on, "_one_source": one_source, "_leaf_rows": leaf_rows}
+        if calibration is None:
+            return fitted | {"_uncalibrated": "with bootstrap=False no row is out of bag"}
+        if not one_source:
+            return fitted | {"_uncalibrated": "a warm start changed the rows or how they are drawn"}
+        return fitted | {"_calibration": calibration}
+
+    def _centres(self, X: Any, table: Table, offset: Any) -> Centres:
+        if "_delegate" in self.__dict__:
+            return super()._centres(X, table, offset)
+        values, unseen = _core.forest_spread(self._model, table, self._threads_for(table))
+        warn_of_unseen(unseen, stacklevel=5)
+        return Centres(values, has_spreads=True)
+
+    def _least_target(self) -> float:
+        poisson = "_model" in self.__dict__ and self._settings["growth"]["criterion"] == "poisson"
+        return 0.0 if poisson else -np.inf

@@ -9,7 +9,7 @@ from sklearn.utils.metaestimators import available_if
 
 from .. import _core, _outputs, tree
 from .._input import Array
-from .._params import BOOL, NONE, integer, real, with_methods
+from .._params import BOOL, DICT, NONE, integer, one_of, real, with_methods
 from ..tree._growth import growth_settings
 from . import _averaging
 from ._members import Members, OverEstimator, delegated, members
@@ -108,7 +108,28 @@ def _refuse(params: dict[str, Any]) -> None:
 class BaggingClassifier(ClassifierMixin, _Bagging):
     """Bagging for classes. Trees run natively, and other estimators through scikit-learn."""
 
+    _rules: ClassVar = {**_Bagging._rules, "class_weight": [DICT, one_of("balanced"), NONE]}
     _default_tree: ClassVar = tree.DecisionTreeClassifier
+    _balances_weights: ClassVar = True
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        max_samples: float | None = None,
+        max_features: float = 1.0,
+        bootstrap: bool = True,
+        bootstrap_features: bool = False,
+        oob_score: bool = False,
+        warm_start: bool = False,
+        verbose: int = 0,
+        random_state: Any = None,
+        categorical_features: Any = None,
+        n_jobs: int | None = None,
+        class_weight: Any = None,
+    ) -> None:
+        self._store(locals())
 
     @delegated
     def predict(self, X: Any, **params: Any) -> Array:
@@ -133,7 +154,7 @@ class BaggingClassifier(ClassifierMixin, _Bagging):
         return self._delegate.decision_function(X, **params)
 
 
-class BaggingRegressor(RegressorMixin, _Bagging):
+class BaggingRegressor(RegressorMixin, _Bagging, _averaging.AveragingRegressor):
     """Bagging for numbers. Trees run natively, and other estimators through scikit-learn."""
 
     _default_tree: ClassVar = tree.DecisionTreeRegressor

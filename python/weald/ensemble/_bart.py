@@ -11,6 +11,7 @@ from .._input import Array, targets
 from .._params import BOOL, DICT, NONE, VERBOSE, integer, one_of, real
 from .._progress import progress_bar
 from . import _chains
+from ._intervals import Intervals, check_coverage, fingerprint
 
 _RULES: _params.Rules = {
     **_params.COMMON,
@@ -56,7 +57,8 @@ class _BART(Estimator):
         with progress_bar(self, _stages(data) * self.n_chains * sweeps) as progress:
             model = _core.fit_bart(data.training, settings, earlier, self._threads(), progress)
         _chains.warn_if_they_disagree(model, type(self).__name__)
-        self._adopt(model, data.layout, data.classes, _fixed=fixed, **self._attributes(model))
+        fitted = {"_fixed": fixed, "_trained_on": fingerprint(data.training, model)}
+        self._adopt(model, data.layout, data.classes, **fitted, **self._attributes(model))
         return self
 
     def _attributes(self, model: _core.Posterior) -> dict[str, Any]:
@@ -99,11 +101,11 @@ def _stages(data: Data) -> int:
 
 
 def _check_interval(coverage: Any, kind: Any, kinds: tuple[str, ...]) -> None:
-    rules = {"coverage": [real("(0, 1)")], "kind": [one_of(*kinds)]}
-    _params.check("predict_interval", {"coverage": coverage, "kind": kind}, rules)
+    check_coverage(coverage)
+    _params.check("predict_interval", {"kind": kind}, {"kind": [one_of(*kinds)]})
 
 
-class BARTRegressor(RegressorMixin, _BART):
+class BARTRegressor(RegressorMixin, _BART, Intervals):
     """A sum of trees plus normal noise, with a posterior for both.
 
     Parameters
@@ -203,13 +205,21 @@ class BARTRegressor(RegressorMixin, _BART):
         """Central intervals, (rows, 2), for a new observation or for the mean.
 
         `sample_weight` gives the new observations' precisions, in the units of the training
-        weights. By default each has the mean training weight.
+        weights. By default each has the mean training weight. After `calibrate_intervals`, an
+        observation's interval is conformal instead of the posterior's, and takes no weights.
         """
         _check_interval(coverage, kind, ("observation", "mean"))
         if kind == "mean":
             if sample_weight is not None:
                 raise ValueError("sample_weight sets the noise, and kind='mean' has none: omit it.")
             return self._predict(X, "mean_interval", coverage)
+        if self._calibration is not None:
+            if sample_weight is not None:
+                raise ValueError(
+                    "sample_weight sets the noise, but calibrate_intervals has learned that from "
+                    "X: omit it."
+                )
+            return self._interval(X, coverage, None)
         rows = 0 if sample_weight is None else self._table(X).shape[0]
         weights = targets.read_weights(sample_weight, rows)
         return self._predict(X, "observation_interval", coverage, weights)

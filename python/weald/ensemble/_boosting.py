@@ -2,17 +2,18 @@
 
 import copy
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from .. import _core, _outputs, _params
 from .._base import Data, Estimator, warn_of_unseen
-from .._input import Array, Training
+from .._input import Array, Table, Training
 from .._input.targets import read_offset
 from .._params import BOOL, CALLABLE, one_of, real
 from .._progress import progress_bar
+from . import _intervals
 from ._hooks import CallableLoss, Hooks
 
 RULES: _params.Rules = {
@@ -24,6 +25,7 @@ RULES: _params.Rules = {
 }
 CLASSIFIER_RULES: _params.Rules = {"loss": [one_of("log_loss", "exponential"), CALLABLE]}
 _REGRESSION_LOSSES = "squared_error absolute_error huber quantile poisson gamma tweedie"
+POSITIVE_LOSSES = ("poisson", "gamma", "tweedie")
 REGRESSOR_RULES: _params.Rules = {
     "loss": [one_of(*_REGRESSION_LOSSES.split()), CALLABLE],
     "tweedie_power": [real("[1, 2]")],
@@ -53,11 +55,24 @@ class Boosting(Estimator):
     _present: Any
     _history: tuple[Any, Any, Any]
     _seed: int
+    _fitted_quantiles: list[float]
+    #: Whether the loss allows no negative target.
+    _is_positive: bool
     #: While a scorer runs: its X, and the raw scores that the fit already has for it.
     _known: tuple[Any, Array] | None = None
 
     def _loss_parameter(self) -> float:
         return 0.0
+
+    def _quantiles(self) -> list[float]:
+        """Those to fit side by side, if there is a list of them."""
+        return []
+
+    def _calibrated(
+        self, model: _core.Model, parts: list[Training], held_out: Array, settings: dict[str, Any]
+    ) -> dict[str, Any]:
+        """What a fit leaves for intervals."""
+        return {}
 
     def _attributes(self, rounds: int, width: int, history: tuple[Any, Any, Any]) -> dict[str, Any]:
         """The fitted attributes that depend on how far the fit has come."""
@@ -83,8 +98,10 @@ class Boosting(Estimator):
         monitor: Any = None,
     ) -> None:
         """Fit to the first of `parts`, and stop early on any second one."""
-        training, width, rounds = parts[0], raw_width(parts[0]), settings["rounds"]
-        done = self._model.n_trees // width if self._continues() else 0
+        quantiles = self._quantiles()
+        training, rounds = parts[0], settings["rounds"]
+        width = len(quantiles) or raw_width(training)
+        done = self._model.n_trees // self.n_trees_per_iteration_ if self._continues() else 0
         if rounds < done:
             name, count = (
                 ("max_iter", "n_iter_")
@@ -96,6 +113,7 @@ class Boosting(Estimator):
                 "when warm_start==True."
             )
         fitted |= {"_seed": settings["seed"], "n_trees_per_iteration_": width}
+        fitted |= {"_fitted_quantiles": quantiles, "_is_positive": self.loss in POSITIVE_LOSSES}
 
         def adopt(estimator: Any, model: _core.Model, history: Any, classes: list[Array]) -> Any:
             attributes = self._attributes(model.n_trees // width, width, history)
@@ -120,6 +138,7 @@ class Boosting(Estimator):
         )
         settings = {
             "loss": ("callable" if loss else self.loss, self._loss_parameter()),
+            "quantiles": quantiles,
             "learning_rate": self.learning_rate,
             "subsample": self.subsample,
             "baseline": None,
@@ -128,10 +147,11 @@ class Boosting(Estimator):
         } | settings
         with progress_bar(self, rounds - done) as progress:
             validation = parts[1] if len(parts) > 1 else None
-            model, history, unseen = _core.fit_boosting(
+            model, history, held_out, unseen = _core.fit_boosting(
                 training, validation, settings, self._threads(), progress
             )
         warn_of_unseen(unseen)
+        fitted |= self._calibrated(model, parts, held_out, settings)
         adopt(self, model, history, data.classes)
 
     def _judge_by_gradient(self, part: Training, side: int, done: int) -> Any:
@@ -215,14 +235,83 @@ class BoostingClassifier(ClassifierMixin, Boosting):
             yield _outputs.labels(probabilities, self._classes)
 
 
-class BoostingRegressor(RegressorMixin, Boosting):
+class BoostingRegressor(RegressorMixin, Boosting, _intervals.Intervals):
     """`offset` is added to the raw scores, which are logarithms for Poisson, gamma and Tweedie."""
 
+    #: What every fit so far held out of the same rows, or None.
+    _holding: Any
+
+    def _shaped(self, predicted: Array) -> Array:
+        return predicted if self._fitted_quantiles else predicted[:, 0]
+
     def predict(self, X: Any, offset: Any = None) -> Array:
-        """The predicted value."""
-        return self._response(X, offset)[:, 0]
+        """The predicted value, or a column for each of a list of quantiles."""
+        return self._shaped(self._response(X, offset))
 
     def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Array]:
         """`predict` after each round."""
         for raw in self._staged_raw(X, offset):
-            yield self._model.respond(raw)[:, 0]
+            yield self._shaped(self._model.respond(raw))
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> Array:
+        """The bounds, (rows, 2), that hold a new observation with probability `coverage`.
+
+        It needs early stopping's held-out rows, `X_val`, or a call to `calibrate_intervals`.
+        """
+        return self._interval(X, coverage, offset)
+
+    def calibrate_intervals(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None
+    ) -> Self:
+        """Base `predict_interval` on the errors in these rows, which `fit` must not have seen.
+
+        It replaces any earlier calibration, and changes no prediction. Coverage is by weight.
+        """
+        return self._calibrate(X, y, sample_weight, offset)
+
+    def _centres(self, X: Any, table: Table, offset: Any) -> _intervals.Centres:
+        if offset is None and self.__dict__.get("_init") is None:
+            return _centres(self._predict_table(table), self._fitted_quantiles)
+        raw = self._add_start(self._predict_table(table, "predict_raw"), X, offset)
+        return _centres(self._model.respond(np.ascontiguousarray(raw)), self._fitted_quantiles)
+
+    def _least_target(self) -> float:
+        return 0.0 if self._is_positive else -np.inf
+
+    def _calibrated(
+        self, model: _core.Model, parts: list[Training], held_out: Array, settings: dict[str, Any]
+    ) -> dict[str, Any]:
+        trained_on, threads = _intervals.fingerprint(parts[0], model), self._threads()
+        holding = len(held_out) or None
+        if self._continues() and not (
+            holding == self._holding and _intervals.same_rows(trained_on, self._trained_on)
+        ):
+            holding = None
+        fitted = {"_trained_on": trained_on, "_holding": holding}
+        if len(parts) == 1 and holding is None:
+            reason = "a warm start held out rows that earlier trees may have seen"
+            return fitted | ({"_uncalibrated": reason} if len(held_out) else {})
+        unseen = _intervals.present_rows(parts[1]) if len(parts) > 1 else held_out
+        chosen = _intervals.at_most(_intervals.ROWS_IN_A_FIT, unseen)
+        categorical = _intervals.categorical_of(model)
+        if len(parts) > 1 and _intervals.has_training_rows(
+            parts[1]._replace(categorical=categorical), trained_on, threads
+        ):
+            return fitted | {"_uncalibrated": "X_val has rows that it was trained on"}
+        rows = _intervals.take(parts[-1], chosen, categorical)
+        raw, _ = model.predict_raw(rows.table, threads)
+        predicted = model.respond(raw if rows.offset is None else raw + rows.offset)
+        centres = _centres(predicted, settings["quantiles"])
+        with np.errstate(over="ignore", invalid="ignore"):
+            if not np.isfinite(centres.values - rows.y).all():
+                return fitted | {"_uncalibrated": "its held-out errors are not all finite"}
+        return fitted | {"_calibration": _core.Calibration.on(rows, *centres, threads)}
+
+
+def _centres(predicted: Array, quantiles: list[float]) -> _intervals.Centres:
+    """Of several quantiles, the one nearest the median is the centre, and their range a spread."""
+    if len(quantiles) < 2:
+        return _intervals.Centres(predicted)
+    middle = predicted[:, np.abs(np.subtract(quantiles, 0.5)).argmin()]
+    spread = predicted[:, np.argmax(quantiles)] - predicted[:, np.argmin(quantiles)]
+    return _intervals.Centres(np.column_stack([middle, spread]), has_spreads=True)

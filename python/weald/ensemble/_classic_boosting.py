@@ -9,7 +9,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .. import _core, _params
 from .._input import Array, Training
-from .._params import NONE, integer, one_of, real, with_methods
+from .._params import DICT, NONE, integer, one_of, real, with_methods
 from ..tree import DecisionTreeRegressor, _growth
 from . import _boosting
 from ._hooks import take_rows
@@ -151,6 +151,7 @@ class GradientBoostingClassifier(_boosting.BoostingClassifier, _ClassicBoosting)
         **_RULES,
         **_boosting.CLASSIFIER_RULES,
         "init": [with_methods("fit", "predict_proba"), one_of("zero"), NONE],
+        "class_weight": [DICT, one_of("balanced"), NONE],
     }
 
     def __init__(
@@ -178,6 +179,7 @@ class GradientBoostingClassifier(_boosting.BoostingClassifier, _ClassicBoosting)
         random_state: Any = None,
         categorical_features: Any = None,
         n_jobs: int | None = None,
+        class_weight: Any = None,
     ) -> None:
         self._store(locals())
 
@@ -244,7 +246,7 @@ class GradientBoostingRegressor(_boosting.BoostingRegressor, _ClassicBoosting):
 
     def _raw_from(self, init: Any, X: Any) -> Array:
         predicted = np.array(init.predict(X), dtype=float).reshape(-1, 1)
-        if self.loss not in ("poisson", "gamma", "tweedie"):
+        if self.loss not in _boosting.POSITIVE_LOSSES:
             return predicted
         if predicted.min() <= 0:
             raise ValueError(f"With loss={self.loss!r}, init must predict positive values.")

@@ -6,17 +6,21 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from .. import _outputs, _params, tree
-from .._input import Array
-from .._params import DICT, LIST, NONE, integer, one_of, real
+from .. import _core, _outputs, _params, tree
+from .._base import Data, warn_of_unseen
+from .._input import Array, targets
+from .._params import BOOL, DICT, LIST, NONE, integer, one_of, real
 from ..tree import _growth
 from . import _averaging
+from ._intervals import list_of
 from ._members import Indexable, Members, members
+from ._resampling import resampling
 
 _RULES: _params.Rules = {
     **_averaging.RULES,
     "max_samples": [integer(1), real("(0, inf)", ints=False), NONE],
 }
+_SHARES = list_of(real("[0, 1]"))
 
 
 class _Forest(Indexable, _averaging.Averaging):
@@ -25,8 +29,14 @@ class _Forest(Indexable, _averaging.Averaging):
     _member: ClassVar[Any]
     _thresholds: ClassVar[str]
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the forest on X and y. A row of weight 0 is left out."""
+    # A splitter's groups reach the forest only if it asks for them.
+    __metadata_request__fit: ClassVar = {"groups": False}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Grow the forest on X and y. A row of weight 0 is left out.
+
+        Given each row's group, trees draw whole groups, and `max_samples` counts groups.
+        """
         data = self._read(X, y, sample_weight)
         if self.max_samples is not None and not self.bootstrap:
             raise ValueError(
@@ -35,7 +45,10 @@ class _Forest(Indexable, _averaging.Averaging):
             )
         growth = _growth.growth_settings(self.__dict__, data, self._thresholds)
         template = self.estimator
-        sampling = {"class_weights": self._balances_each_tree()}
+        sampling = {
+            "resampling": resampling(data, self.bootstrap, groups, self.max_samples),
+            "class_weights": self._weights_in_each_tree(data, groups is not None),
+        }
         self._grow(
             data,
             growth,
@@ -52,10 +65,25 @@ class _Forest(Indexable, _averaging.Averaging):
         return self._member(**{name: getattr(self, name) for name in _growth.CLASSIFIER_RULES})
 
     def _balances_each_tree(self) -> bool:
-        return bool(self.bootstrap) and super()._class_weight() == "balanced_subsample"
+        given = super()._class_weight()
+        if self.bootstrap == "balanced":
+            return isinstance(given, str)
+        return bool(self.bootstrap) and given == "balanced_subsample"
 
     def _class_weight(self) -> Any:
         return None if self._balances_each_tree() else super()._class_weight()
+
+    def _weights_in_each_tree(self, data: Data, by_groups: bool) -> Any:
+        """Each class's weight after the draw, or whether to even the classes out then."""
+        given = self._class_weight()
+        if self.bootstrap != "balanced":
+            return self._balances_each_tree()
+        # Whole groups seldom even out the rows, so weights do the rest.
+        if by_groups or given is None:
+            return by_groups or self._balances_each_tree()
+        # Drawing within a class cancels the weight that its rows were given.
+        single = given[0] if isinstance(given, list) else given
+        return targets.weigh_classes(single, data.training.y[:, 0], data.classes[0], None)
 
     @property
     def estimators_(self) -> Members:
@@ -93,6 +121,7 @@ class _ForestClassifier(ClassifierMixin, _Forest):
     _rules: ClassVar = {
         **_RULES,
         **_growth.CLASSIFIER_RULES,
+        "bootstrap": [BOOL, one_of("balanced")],
         "class_weight": [DICT, LIST, one_of("balanced", "balanced_subsample"), NONE],
     }
 
@@ -114,12 +143,34 @@ class _ForestClassifier(ClassifierMixin, _Forest):
         return tags
 
 
-class _ForestRegressor(RegressorMixin, _Forest):
-    _rules: ClassVar = {**_RULES, **_growth.REGRESSOR_RULES}
+class _ForestRegressor(RegressorMixin, _Forest, _averaging.AveragingRegressor):
+    _rules: ClassVar = {**_RULES, **_growth.REGRESSOR_RULES, "quantiles": [BOOL]}
+    _leaf_rows: _core.QuantileForest | None
 
     def predict(self, X: Any) -> Array:
         """The trees' mean prediction."""
         return _outputs.values(self._predict(X))
+
+    def predict_quantiles(self, X: Any, q: Any) -> Array:
+        """Quantiles of y for each row, by Meinshausen's method. It needs `quantiles=True`.
+
+        The shape is (rows,) for one q from 0 to 1, and (rows, len(q)) for a list. Several outputs
+        add an axis after the rows.
+        """
+        self._check_fitted()
+        if self._leaf_rows is None:
+            raise ValueError(
+                "predict_quantiles needs the training targets of each leaf, which this forest did "
+                "not keep. Set quantiles=True and fit again."
+            )
+        _params.check("predict_quantiles", {"q": q}, {"q": [real("[0, 1]"), _SHARES]})
+        table = self._table(X)
+        values, unseen = self._leaf_rows.predict(
+            self._model, table, np.ravel(q).tolist(), self._threads_for(table)
+        )
+        warn_of_unseen(unseen, stacklevel=3)
+        outputs = (self.n_outputs_,) if self.n_outputs_ > 1 else ()
+        return values.reshape(len(values), *outputs, *np.shape(q))
 
 
 class RandomForestClassifier(_ForestClassifier):
@@ -141,7 +192,7 @@ class RandomForestClassifier(_ForestClassifier):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
-        bootstrap: bool = True,
+        bootstrap: bool | str = True,
         max_samples: float | None = None,
         oob_score: Any = False,
         class_weight: Any = None,
@@ -183,6 +234,7 @@ class RandomForestRegressor(_ForestRegressor):
         random_state: Any = None,
         categorical_features: Any = None,
         n_jobs: int | None = None,
+        quantiles: bool = False,
     ) -> None:
         self._store(locals())
 
@@ -206,7 +258,7 @@ class ExtraTreesClassifier(_ForestClassifier):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         ccp_alpha: float = 0.0,
-        bootstrap: bool = False,
+        bootstrap: bool | str = False,
         max_samples: float | None = None,
         oob_score: Any = False,
         class_weight: Any = None,
@@ -248,5 +300,6 @@ class ExtraTreesRegressor(_ForestRegressor):
         random_state: Any = None,
         categorical_features: Any = None,
         n_jobs: int | None = None,
+        quantiles: bool = False,
     ) -> None:
         self._store(locals())

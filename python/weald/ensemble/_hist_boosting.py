@@ -1,10 +1,11 @@
 """Gradient boosting on histograms."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.metrics import check_scoring
+from sklearn.metrics import check_scoring, d2_pinball_score
 
 from .. import _params
 from .._base import Data
@@ -12,6 +13,7 @@ from .._input import Layout, Training
 from .._params import ARRAY, BOOL, CALLABLE, DICT, NONE, instance, integer, one_of, real
 from . import _boosting
 from ._hooks import Scored
+from ._intervals import list_of
 
 _RULES: _params.Rules = {
     **_boosting.RULES,
@@ -67,7 +69,7 @@ class _HistBoosting(_boosting.Boosting):
         """
         data = self._read(X, y, sample_weight)
         training, present = self._without_absent(data)
-        offsets = partial(_boosting.read_offsets, classes=data.classes, present=present)
+        offsets = partial(self._read_offsets, data=data, present=present)
         parts = [training._replace(offset=offsets(offset, len(training.y), name="offset"))]
         if any(each is not None for each in (X_val, y_val, sample_weight_val, offset_val)):
             if (offset is None) != (offset_val is None):
@@ -107,6 +109,11 @@ class _HistBoosting(_boosting.Boosting):
             data, parts, settings, {"_present": present, "do_early_stopping_": stops}, judges
         )
         return self
+
+    def _read_offsets(self, offset: Any, rows: int, name: str, data: Data, present: Any) -> Any:
+        read = _boosting.read_offsets(offset, rows, data.classes, present, name)
+        copies = len(self._quantiles())
+        return read if read is None or copies < 2 else read.repeat(copies, axis=1)
 
     def get_metadata_routing(self) -> Any:
         """From scikit-learn 1.10 on, a pipeline can pass validation rows without being asked."""
@@ -187,16 +194,21 @@ class HistGradientBoostingRegressor(_boosting.BoostingRegressor, _HistBoosting):
     Parameters are scikit-learn's, with XGBoost's `l1_regularization` (alpha), `min_split_gain`
     (gamma), `min_child_weight` and `subsample`. `loss` may also be "tweedie" of `tweedie_power`,
     "huber", which turns linear at the `quantile` (0.9) of the errors, or a callable
-    `loss(y, raw) -> (gradient, hessian)`.
+    `loss(y, raw) -> (gradient, hessian)`. With `loss="quantile"`, `quantile` may be a list:
+    `predict` then has a column for each, and they never cross.
     """
 
-    _rules: ClassVar = {**_RULES, **_boosting.REGRESSOR_RULES, "quantile": [real("(0, 1)"), NONE]}
+    _rules: ClassVar = {
+        **_RULES,
+        **_boosting.REGRESSOR_RULES,
+        "quantile": [real("(0, 1)"), list_of(real("(0, 1)")), NONE],
+    }
 
     def __init__(
         self,
         loss: Any = "squared_error",
         *,
-        quantile: float | None = None,
+        quantile: float | Sequence[float] | None = None,
         tweedie_power: float = 1.5,
         learning_rate: float = 0.1,
         max_iter: int = 100,
@@ -228,4 +240,25 @@ class HistGradientBoostingRegressor(_boosting.BoostingRegressor, _HistBoosting):
     def _loss_parameter(self) -> float:
         if self.loss == "quantile" and self.quantile is None:
             raise ValueError("loss='quantile' needs a quantile, such as quantile=0.9.")
+        if self._quantiles():
+            return 0.0
         return float(self.tweedie_power if self.loss == "tweedie" else self.quantile or 0.9)
+
+    def _quantiles(self) -> list[float]:
+        if np.ndim(self.quantile) == 0:
+            return []
+        quantiles = [float(each) for each in self.quantile]
+        if self.loss != "quantile":
+            raise ValueError(f"A list of quantiles needs loss='quantile', not {self.loss!r}.")
+        if len(set(quantiles)) < len(quantiles):
+            raise ValueError(f"quantile is {quantiles}, which has repeats. Give each once.")
+        return quantiles
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², or for a list of quantiles the mean share of their pinball loss that is explained."""
+        self._check_fitted()
+        if not self._fitted_quantiles:
+            return float(super().score(X, y, sample_weight))
+        columns = zip(self._fitted_quantiles, self.predict(X).T, strict=True)
+        score = partial(d2_pinball_score, y, sample_weight=sample_weight)
+        return float(np.mean([score(column, alpha=share) for share, column in columns]))

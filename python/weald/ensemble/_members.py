@@ -5,13 +5,14 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NoReturn, Self, TypeVar, cast
 
+import numpy as np
+from sklearn import config_context
 from sklearn.base import ClassifierMixin
 from sklearn.utils import get_tags
 
 from .. import tree
 from .._base import Data, Estimator
-from .._input import Array
-from .._input.targets import weigh_classes
+from .._input import Array, targets
 from .._params import ARRAY
 from ..tree._estimators import BaseTree
 
@@ -111,7 +112,7 @@ class OverEstimator(Indexable, Estimator):
             return data, False
         single = class_weight[0] if isinstance(class_weight, list) else class_weight
         sizes = None if weights is None else weights > 0
-        return data, weigh_classes(single, data.training.y[:, 0], data.classes[0], sizes)
+        return data, targets.weigh_classes(single, data.training.y[:, 0], data.classes[0], sizes)
 
     def _namesake(self) -> Any:
         import sklearn.ensemble
@@ -132,7 +133,15 @@ class OverEstimator(Indexable, Estimator):
         theirs = self._namesake()
         if getattr(self, "warm_start", False) and "_delegate" in self.__dict__:
             theirs.__dict__ = self._delegate.__dict__ | theirs.get_params(deep=False)
-        theirs.fit(X, y, **{key: value for key, value in params.items() if value is not None})
+        params = {key: value for key, value in params.items() if value is not None}
+        # Weights that come from class_weight alone are no metadata that anyone must ask for.
+        routing = None if params or self._class_weight() is None else False
+        if self._class_weight() is not None:
+            columns = targets.read_columns(y, len(np.atleast_1d(y)), False, False)
+            weights = targets.read_weights(params.get("sample_weight"), len(columns))
+            params["sample_weight"] = self._weigh(*targets.read_labels(columns, None), weights)
+        with config_context(enable_metadata_routing=routing):
+            theirs.fit(X, y, **params)
         names = (
             name for name in vars(theirs) if name.endswith("_") and not hasattr(type(self), name)
         )

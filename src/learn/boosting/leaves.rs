@@ -70,32 +70,43 @@ pub fn sum_leaves(
 }
 
 /// Each row's residual and weight, in order.
-fn residuals<'a>(scores: &'a Scores) -> impl Iterator<Item = (f64, f64)> + 'a {
+fn residuals<'a>(scores: &'a Scores, output: usize) -> impl Iterator<Item = (f64, f64)> + 'a {
     scores
         .shards
         .iter()
-        .flat_map(|shard| shard.rows().zip(&shard.scores[0]))
+        .flat_map(move |shard| shard.rows().zip(&shard.scores[output]))
         .map(|(row, &score)| scores.objective.residual(row, score))
 }
 
 /// The best value for each marked leaf under a robust loss.
 pub fn centres(scores: &Scores, sums: &[LeafSums], between: Between, exec: &Exec) -> Vec<f64> {
+    centres_of(0, scores, sums, between, exec)
+}
+
+/// Likewise, for one of several outputs.
+pub fn centres_of(
+    output: usize,
+    scores: &Scores,
+    sums: &[LeafSums],
+    between: Between,
+    exec: &Exec,
+) -> Vec<f64> {
     let mut by_leaf: Vec<Vec<_>> = sums.iter().map(|leaf| Vec::with_capacity(leaf.rows as usize)).collect();
     for shard in &scores.shards {
-        for (row, (&leaf, &score)) in shard.router.leaves().iter().zip(&shard.scores[0]).enumerate() {
+        for (row, (&leaf, &score)) in shard.router.leaves().iter().zip(&shard.scores[output]).enumerate() {
             if shard.sampled.as_ref().is_none_or(|sampled| sampled[row]) {
                 by_leaf[leaf as usize].push(scores.objective.residual(shard.rows().start + row, score));
             }
         }
     }
-    let objective = scores.objective;
+    let objective = scores.objective.of_output(output);
     exec.map_if(scores.shards.len() > 1, &mut by_leaf, |residuals, _| objective.centre(residuals, between))
 }
 
 pub fn huber_delta(scores: &Scores) -> f64 {
     let Loss::Huber(share) = scores.objective.loss else { return f64::INFINITY };
     quantile(
-        &mut residuals(scores).map(|(residual, weight)| (residual.abs(), weight)).collect::<Vec<_>>(),
+        &mut residuals(scores, 0).map(|(residual, weight)| (residual.abs(), weight)).collect::<Vec<_>>(),
         share,
         Between::Lower,
     )
@@ -134,10 +145,13 @@ pub fn best_constant(scores: &mut Scores, exec: &Exec) -> Result<Vec<f64>> {
     const MOST_STEPS: usize = 200;
     let (objective, unit) = (scores.objective, scores.units.score);
     if objective.loss.is_robust() {
-        scores.set(&[0.0], None, exec);
-        return Ok(vec![
-            objective.centre(&mut residuals(scores).collect::<Vec<_>>(), Between::Linear) * unit,
-        ]);
+        scores.set(&vec![0.0; objective.outputs()], None, exec);
+        let centre = |output| {
+            objective
+                .of_output(output)
+                .centre(&mut residuals(scores, output).collect::<Vec<_>>(), Between::Linear)
+        };
+        return Ok((0..objective.outputs()).map(|output| centre(output) * unit).collect());
     }
     let mut baseline: Vec<f64> = objective.baseline().iter().map(|score| score * unit).collect();
     if scores.part.offset.is_none() || objective.loss == Loss::Custom {

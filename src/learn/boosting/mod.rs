@@ -35,7 +35,7 @@ impl Boosting {
             None => (Part::whole(data, offset), validation.map(|(data, offset)| Part::whole(data, offset))),
         };
         let units = self.loss.units(data.target_unit);
-        let scores = |part| Scores::new(part, self.loss, units, exec);
+        let scores = |part| Scores::new(part, (self.loss, &self.quantiles), units, exec);
         let mut fit = Fit {
             settings: self,
             train: scores(&train)?,
@@ -128,7 +128,12 @@ impl Fit<'_, '_> {
                 break;
             }
         }
-        Ok(Boosted { model, history })
+        let own_rows = self.validation.filter(|held| std::ptr::eq(held.part.data, self.train.part.data));
+        Ok(Boosted {
+            model,
+            history,
+            held_out: own_rows.map_or(Vec::new(), |held| held.part.rows().to_vec()),
+        })
     }
 
     /// Draws the round's rows, and moves the point where Huber's loss turns.

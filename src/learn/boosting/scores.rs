@@ -28,7 +28,7 @@ pub struct Scores<'a> {
 }
 
 impl<'a> Scores<'a> {
-    pub fn new(part: &'a Part<'a>, loss: Loss, units: Units, exec: &Exec) -> Result<Self> {
+    pub fn new(part: &'a Part<'a>, loss: (Loss, &'a [f64]), units: Units, exec: &Exec) -> Result<Self> {
         let objective =
             Objective::new(loss, &part.target, part.data.target_unit / units.score, part.weights.as_deref())?;
         let (rows, outputs) = (part.rows().len(), objective.outputs());

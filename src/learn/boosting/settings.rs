@@ -9,6 +9,8 @@ use crate::{Growth, Interactions, Loss, Model, Result, Size};
 #[derive(Clone, Debug)]
 pub struct Boosting {
     pub loss: Loss,
+    /// For [`Loss::Quantiles`] on histogram trees, and otherwise empty.
+    pub quantiles: Vec<f64>,
     pub rounds: usize,
     pub learning_rate: f64,
     /// The share of the rows that each round's trees are grown on.
@@ -49,6 +51,7 @@ impl Default for Boosting {
         let trees = Trees::Histogram(Histogram::default());
         Self {
             loss: Loss::default(),
+            quantiles: Vec::new(),
             rounds: 100,
             learning_rate: 0.1,
             subsample: 1.0,
@@ -91,7 +94,10 @@ impl Boosting {
         };
         not_negative("learning_rate", self.learning_rate)?;
         share("subsample", self.subsample)?;
-        let Trees::Histogram(trees) = &self.trees else { return Ok(()) };
+        let Trees::Histogram(trees) = &self.trees else {
+            ensure!(self.quantiles.is_empty(), "Classic trees fit one quantile at a time.");
+            return Ok(());
+        };
         not_negative("l1_regularization", trees.l1)?;
         not_negative("l2_regularization", trees.l2)?;
         not_negative("min_child_weight", trees.min_child_weight)?;
@@ -136,6 +142,8 @@ pub struct History {
 pub struct Boosted {
     pub model: Model,
     pub history: History,
+    /// The table's rows that early stopping kept out of training.
+    pub held_out: Vec<u32>,
 }
 
 /// A caller's own part in each round. It runs on the calling thread.

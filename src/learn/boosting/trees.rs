@@ -155,7 +155,7 @@ impl TreeMaker for Binned<'_> {
             Regularized { l1, l2, order: Order { sign: 0.0, bounds } }.node(leaf.hessian, leaf.gradient).0
         };
         let mut values = if train.objective.loss.is_robust() {
-            let mut values = centres(train, &sums, Between::Linear, exec);
+            let mut values = super::leaves::centres_of(output, train, &sums, Between::Linear, exec);
             if !monotonic.is_empty() {
                 make_monotonic(splits, monotonic, &sums, &mut values);
             }
