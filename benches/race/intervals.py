@@ -23,7 +23,7 @@ TUNING: dict[str, Source] = {
     "ames": ("modeldata", "ames", "Sale_Price", []),
     "concrete": ("modeldata", "concrete", "compressive_strength", []),
     "wage": ("ISLR", "Wage", "wage", ["logwage"]),
-    "chicago": ("modeldata", "Chicago", "ridership", []),
+    "chicago": ("modeldata", "Chicago", "ridership", ["date"]),
 }
 #: These were first run after that.
 CONFIRMING: dict[str, Source] = {

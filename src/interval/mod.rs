@@ -1,14 +1,17 @@
 //! Prediction intervals for any regression model, and the quantiles of a forest.
 //!
 //! An interval is conformal: a calibration row's error is divided by the size expected of it, and
-//! a low and a high rank of those ratios are multiplied by the size expected in a new row.
+//! a high rank of those ratios is multiplied by the size expected in a new row. Errors above and
+//! below the prediction have sizes of their own.
 //!
 //! Invariants: no row's features are kept. A row's interval does not depend on its batch or on
 //! the number of threads.
 
 mod conformal;
+mod effects;
 mod fingerprint;
 mod noise;
+mod pool;
 mod quantile_forest;
 mod reach;
 mod scale;
@@ -17,6 +20,7 @@ mod spread;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::data::{Dataset, Table, Target};
@@ -74,6 +78,8 @@ struct Errors {
     errors: Vec<f64>,
     /// Empty if they are equal.
     weights: Vec<f64>,
+    /// Each row's group, numbered by first appearance. Empty if rows are independent.
+    groups: Vec<u32>,
     spreads: Option<Vec<f64>>,
     /// A model of the noise, and what it says of each row without having seen it.
     noise: Option<(Model, Vec<f64>)>,
@@ -84,18 +90,40 @@ impl Errors {
         self.errors.len()
     }
 
+    fn weight(&self, row: usize) -> f64 {
+        self.weights.get(row).copied().unwrap_or(1.0)
+    }
+
+    fn set_groups(&mut self, groups: impl Iterator<Item = u32>) {
+        let mut numbers = FxHashMap::default();
+        self.groups.extend(groups.map(|group| {
+            let next = numbers.len() as u32;
+            *numbers.entry(group).or_insert(next)
+        }));
+    }
+
+    /// How many groups there are, or else rows.
+    fn units(&self) -> usize {
+        self.groups.iter().max().map_or(self.len(), |&last| last as usize + 1)
+    }
+
+    /// Deals rows to folds, in an order that depends only on the `stream`. A group stays together.
+    /// So do runs of neighbours, which are often related even where no groups were given.
+    fn folds(&self, count: usize, stream: u64) -> Vec<usize> {
+        const RUNS: usize = 64;
+        let units = if self.groups.is_empty() { self.len().min(RUNS) } else { self.units() };
+        let mut rng = Rng::new(stream, Purpose::Validation, 2);
+        let mut folds: Vec<usize> = (0..units).map(|unit| unit % count).collect();
+        (0..units).for_each(|unit| _ = rng.draw(&mut folds, unit));
+        let unit =
+            |row: usize| self.groups.get(row).map_or(row * units / self.len(), |&group| group as usize);
+        (0..self.len()).map(|row| folds[unit(row)]).collect()
+    }
+
     fn hints(&self) -> Hints<'_> {
         let noise = self.noise.as_ref().map(|noise| &noise.1[..]);
         Hints { predicted: &self.predicted, spreads: self.spreads.as_deref(), noise }
     }
-}
-
-/// Deals rows to folds of equal size, in an order that depends only on the `stream`.
-fn folds(rows: usize, count: usize, stream: u64) -> Vec<usize> {
-    let mut rng = Rng::new(stream, Purpose::Validation, 2);
-    let mut folds: Vec<usize> = (0..rows).map(|row| row % count).collect();
-    (0..rows).for_each(|row| _ = rng.draw(&mut folds, row));
-    folds
 }
 
 /// What turns a model's predictions into intervals.
@@ -113,8 +141,14 @@ impl Calibration {
     }
 
     /// Calibrates on rows that the model has not seen. `data` is `table` with its targets, and
-    /// `predicted` is for all the table's rows.
-    pub fn new(table: &Table, data: &Dataset, predicted: Predicted, exec: &Exec) -> Result<Self> {
+    /// `predicted` is for all the table's rows, as are `groups` unless it is empty.
+    pub fn new(
+        table: &Table,
+        data: &Dataset,
+        predicted: Predicted,
+        groups: &[u32],
+        exec: &Exec,
+    ) -> Result<Self> {
         let Target::Values(targets) = &data.target else {
             return Err(Error::Invalid("Intervals need a numeric target.".into()));
         };
@@ -123,11 +157,13 @@ impl Calibration {
             "y has {} columns, which is not what the model predicts.",
             targets.len()
         );
+        ensure!([0, table.rows()].contains(&groups.len()), "groups needs one entry for each row.");
         let of_output = |(output, values): (usize, &Vec<f64>)| {
             let (predicted, spreads) = predicted.of_output((output, targets.len()), data.rows().iter());
             let errors = values.iter().zip(&predicted).map(|(y, predicted)| y * data.target_unit - predicted);
             let (errors, weights) = (errors.collect(), data.weights.clone().unwrap_or_default());
-            let errors = Errors { predicted, errors, weights, spreads, noise: None };
+            let mut errors = Errors { predicted, errors, weights, spreads, ..Errors::default() };
+            errors.set_groups(data.rows().iter().filter_map(|row| groups.get(row).copied()));
             ensure!(
                 errors.errors.iter().all(|error| error.is_finite()),
                 "Some predictions or their errors are not finite, so they cannot calibrate intervals."
@@ -154,15 +190,15 @@ impl Calibration {
         );
         let mut intervals = vec![0.0; table.rows() * outputs * 2];
         for (output, (errors, conformal)) in self.outputs.iter().zip(self.conformal(exec)?).enumerate() {
-            let scores = conformal.bounds(coverage)?;
+            let score = conformal.bound(coverage)?;
             let noise = errors.noise.as_ref().map(|noise| noise.0.predict(table, exec)).transpose()?;
             let fill = |rows: Range<usize>, out: &mut [f64]| {
                 let (predicted, spreads) = predicted.of_output((output, outputs), rows.clone());
                 let noise = noise.as_ref().map(|noise| &noise.values[rows]);
                 let hints = Hints { predicted: &predicted, spreads: spreads.as_deref(), noise };
-                let [lows, highs] = conformal.terms.restore(&conformal.coefficients, &hints, scores);
+                let [lows, highs] = conformal.terms.restore(&conformal.coefficients, &hints, score);
                 for (row, (out, centre)) in out.chunks_exact_mut(2 * outputs).zip(&predicted).enumerate() {
-                    out[2 * output] = (centre + lows[row] - ROUNDING * centre.abs()).max(least);
+                    out[2 * output] = (centre - lows[row] - ROUNDING * centre.abs()).max(least);
                     out[2 * output + 1] = (centre + highs[row] + ROUNDING * centre.abs()).max(least);
                 }
             };
@@ -197,6 +233,9 @@ impl Saved for Calibration {
             ensure!(columns.all(|column| column.len() == errors.len()), "its columns differ in length");
             ensure!(spreads.is_some() == self.outputs[0].spreads.is_some(), "only some outputs have spreads");
             ensure!(errors.weights.iter().all(|&weight| weight > 0.0), "a weight is not positive");
+            let groups_fit =
+                [0, errors.len()].contains(&errors.groups.len()) && errors.units() <= errors.len();
+            ensure!(groups_fit, "its groups are out of range");
             if let Some((model, _)) = &errors.noise {
                 model.check()?;
                 ensure!(model.link().width(model.baseline().len()) == 1, "its noise has several outputs");

@@ -1,32 +1,32 @@
 //! A small boosted model of where errors are larger than their prediction suggests.
 
+use super::Errors;
 use super::scale::Terms;
-use super::{Errors, folds};
 use crate::data::{Dataset, Table, Target};
 use crate::kernel::math::sum;
 use crate::model::{Impurity, Link};
 use crate::{Boosting, Exec, Histogram, Loss, Model, Result, Size, Trees};
 
 /// With fewer rows, trees find more noise than pattern.
-const LEAST_ROWS: usize = 100;
-const FOLDS: usize = 2;
+pub const LEAST_ROWS: usize = 100;
+pub const FOLDS: usize = 2;
 /// Rows for the scale that the trees start from, which need only be rough.
 const SCALE_ROWS: usize = 512;
 /// Sizes count up to this multiple of their mean, so that one wild error draws no splits.
-const CAP: f64 = 5.0;
+pub const CAP: f64 = 5.0;
 
 /// A model of the logarithm of an error's relative size, and its value for each of the dataset's
 /// rows according to the trees that did not see that row.
 pub fn fit(table: &Table, data: &Dataset, errors: &Errors, exec: &Exec) -> Result<Option<(Model, Vec<f64>)>> {
     let rows = errors.len();
-    if rows < LEAST_ROWS || errors.errors.iter().all(|&error| error == 0.0) {
+    if rows < LEAST_ROWS || errors.units() < FOLDS || errors.errors.iter().all(|&error| error == 0.0) {
         return Ok(None);
     }
     let (terms, values) = Terms::new(errors);
     let scale = terms.fit(errors, &values, &(0..rows).step_by(rows.div_ceil(SCALE_ROWS)).collect::<Vec<_>>());
-    let size = |(values, &error)| terms.standardize(&scale, values, error).abs();
+    let size = |(values, &error)| terms.standardize(&scale, values, error);
     let sizes: Vec<f64> = values.chunks_exact(terms.len()).zip(&errors.errors).map(size).collect();
-    let (mean, fold_of) = (sum(&sizes) / rows as f64, folds(rows, FOLDS, 0));
+    let (mean, fold_of) = (sum(&sizes) / rows as f64, errors.folds(FOLDS, 0));
     let mut targets = vec![0.0; table.rows()];
     data.rows().iter().zip(sizes).for_each(|(row, size)| targets[row] = (size / mean).min(CAP) + 0.01);
     let boosting = Boosting {
@@ -44,7 +44,7 @@ pub fn fit(table: &Table, data: &Dataset, errors: &Errors, exec: &Exec) -> Resul
     let fits = exec.try_map(0..FOLDS, |fold, _| {
         let mut weights = vec![0.0; table.rows()];
         for (place, row) in data.rows().iter().enumerate().filter(|&(place, _)| fold_of[place] != fold) {
-            weights[row] = errors.weights.get(place).copied().unwrap_or(1.0);
+            weights[row] = errors.weight(place);
         }
         let others =
             Dataset::with_schema(table, Target::values(targets.clone()), Some(weights), &data.schema, exec)?;

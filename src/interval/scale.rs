@@ -12,9 +12,9 @@ use crate::linalg::{Cholesky, Symmetric, add_scaled, dot};
 use crate::model::logistic;
 
 /// With fewer rows, every error has the same scale.
-pub const LEAST_ROWS: usize = 40;
+const LEAST_ROWS: usize = 40;
 /// The quantile of the errors' sizes that is modelled, and how far its loss is rounded off.
-const SHARE: f64 = 0.8;
+const SHARE: f64 = 0.86;
 const ROUNDING: f64 = 0.15;
 /// The loss times this is about a negative log-likelihood, which sets it against the priors.
 const LIKELIHOOD: f64 = 2.5;
@@ -111,25 +111,25 @@ impl Terms {
         });
     }
 
-    /// An error over the size that its side has in a row of these `values`.
+    /// An error's size over the one that its side has in a row of these `values`.
     pub fn standardize(&self, coefficients: &[f64], values: &[f64], error: f64) -> f64 {
-        error
+        error.abs()
             / self.floor
             / exp(dot(&coefficients[usize::from(error > 0.0) * self.len()..][..self.len()], values))
     }
 
-    /// The errors that two standardised ones stand for in each row.
-    pub fn restore(&self, coefficients: &[f64], hints: &Hints, scores: [f64; 2]) -> [Vec<f64>; 2] {
+    /// How far below and above each row's prediction a standardised error reaches.
+    pub fn restore(&self, coefficients: &[f64], hints: &Hints, score: f64) -> [Vec<f64>; 2] {
         let mut column = vec![0.0; hints.predicted.len()];
         let mut logs = [column.clone(), column.clone()];
         for (at, &(term, mean)) in self.terms.iter().enumerate() {
             self.fill(term, hints, &mut column);
-            for (logs, score) in logs.iter_mut().zip(scores) {
-                let coefficient = coefficients[usize::from(score > 0.0) * self.len() + at];
+            for (side, logs) in logs.iter_mut().enumerate() {
+                let coefficient = coefficients[side * self.len() + at];
                 dispatch!(_ => logs.iter_mut().zip(&column).for_each(|(log, value)| *log += coefficient * (value - mean)));
             }
         }
-        for (logs, score) in logs.iter_mut().zip(scores) {
+        for logs in &mut logs {
             dispatch!(_ => for log in logs.iter_mut() {
                 *log = score * exp(*log) * self.floor;
             });
@@ -140,10 +140,10 @@ impl Terms {
     /// Fits to some `rows` of the errors, by Newton's method on a convex loss.
     pub fn fit(&self, errors: &Errors, values: &[f64], rows: &[usize]) -> Coefficients {
         let width = self.len();
-        if width == 1 {
+        if width == 1 || rows.is_empty() {
             return vec![0.0; 2];
         }
-        let weight = |row: usize| errors.weights.get(row).copied().unwrap_or(1.0);
+        let weight = |row: usize| errors.weight(row);
         // Uneven weights count for as many rows as give the same precision.
         let per_weight = rows.iter().map(|&row| weight(row)).sum::<f64>()
             / rows.iter().map(|&row| weight(row).powi(2)).sum::<f64>().max(f64::MIN_POSITIVE);

@@ -4,14 +4,14 @@
 //! reaches, between the leaves and within them. It hints at the noise there.
 
 use super::reach::{Buffers, Excerpt, Reached, by_block, row_bytes};
-use super::{Calibration, Errors};
-use crate::data::{Dataset, Rows, Table, Target};
+use super::{Calibration, Errors, effects};
+use crate::data::{Dataset, Rows, Table, Target, select};
 use crate::error::ensure;
 use crate::exec::PerWorker;
 use crate::kernel::math::{larger, scale_under};
 use crate::model::{Criterion, Link, Prediction, Tree};
 use crate::rng::{Purpose, Rng};
-use crate::{Error, Exec, Forest, Model, Result};
+use crate::{Error, Exec, Forest, Model, Resampling, Result};
 
 /// This many errors place a 90% interval's coverage to within half a point.
 const MOST_ROWS: usize = 4096;
@@ -128,7 +128,7 @@ impl Forest {
         let rows = if listed.len() == data.features.rows() { data.rows() } else { Rows::List(&listed) };
         let (mut buffers, scratch) = (Buffers::default(), PerWorker::new(exec));
         let excerpt = Excerpt::new(&data.features, rows, &mut buffers);
-        let targets: Vec<_> = targets.iter().map(|values| crate::data::select(values, &chosen)).collect();
+        let targets: Vec<_> = targets.iter().map(|values| select(values, &chosen)).collect();
         let (unit, scale) = (data.target_unit, 1.0 / data.target_unit);
         let vote = |tree: &Tree, draws: &[u32], worker| {
             scratch.with(worker, <(Vec<u32>, Reached)>::default, |(out, reached)| {
@@ -172,7 +172,7 @@ impl Forest {
                     .iter()
                     .for_each(|&(at, variance)| sums[usize::from(at)].1.within += f64::from(variance));
             }
-            let (mut errors, mut spreads) = (Errors::default(), Vec::with_capacity(sums.len()));
+            let (mut errors, mut spreads, mut kept) = (Errors::default(), Vec::new(), Vec::new());
             // A spread takes two trees.
             for (at, &(trees, moments)) in
                 sums.iter().enumerate().filter(|(_, sums)| sums.0 >= votes.len().min(2))
@@ -182,9 +182,16 @@ impl Forest {
                 errors.errors.push(error * unit);
                 errors.weights.extend(data.weights.as_ref().map(|weights| weights[chosen[at] as usize]));
                 spreads.push(moments.spread(trees as f64) * unit);
+                kept.push(at as u32);
             }
-            Errors { spreads: Some(spreads), ..errors }
+            errors.spreads = Some(spreads);
+            if let Some(Resampling { groups, .. }) = &self.resampling {
+                errors.set_groups(
+                    kept.iter().filter_map(|&at| groups.get(chosen[at as usize] as usize).copied()),
+                );
+            }
+            Ok(Errors { noise: effects::fit(data, &select(&listed, &kept), &errors, exec)?, ..errors })
         };
-        Ok((model, Calibration::of(targets.iter().enumerate().map(errors_of).collect())))
+        Ok((model, Calibration::of(targets.iter().enumerate().map(errors_of).collect::<Result<_>>()?)))
     }
 }

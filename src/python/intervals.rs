@@ -1,6 +1,6 @@
 //! Calibrated intervals and quantile forests, as the estimators hold them.
 
-use numpy::{PyArray1, PyReadonlyArray2};
+use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyType};
 
@@ -34,12 +34,16 @@ impl PyCalibration {
         held_out: PyTraining,
         predicted: PyReadonlyArray2<f64>,
         has_spreads: bool,
+        groups: Option<PyReadonlyArray1<u32>>,
         threads: usize,
     ) -> PyResult<Self> {
+        let groups = groups.map_or(Vec::new(), |groups| groups.as_array().to_vec());
         let (table, mut held_out) = (held_out.table.borrow()?, held_out.borrow()?);
         let predicted = Predicted { values: predicted.as_slice()?, has_spreads };
         Call::on(threads)
-            .run(py, |exec| Calibration::new(&table, &held_out.dataset(None, exec)?, predicted, exec))
+            .run(py, |exec| {
+                Calibration::new(&table, &held_out.dataset(None, exec)?, predicted, &groups, exec)
+            })
             .map(Self)
     }
 

@@ -261,13 +261,14 @@ class BoostingRegressor(RegressorMixin, Boosting, _intervals.Intervals):
         return self._interval(X, coverage, offset)
 
     def calibrate_intervals(
-        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, offset: Any = None
     ) -> Self:
         """Base `predict_interval` on the errors in these rows, which `fit` must not have seen.
 
         It replaces any earlier calibration, and changes no prediction. Coverage is by weight.
+        Give `groups` if some rows are related, such as those of one patient.
         """
-        return self._calibrate(X, y, sample_weight, offset)
+        return self._calibrate(X, y, sample_weight, groups, offset)
 
     def _centres(self, X: Any, table: Table, offset: Any) -> _intervals.Centres:
         if offset is None and self.__dict__.get("_init") is None:
@@ -305,7 +306,7 @@ class BoostingRegressor(RegressorMixin, Boosting, _intervals.Intervals):
         with np.errstate(over="ignore", invalid="ignore"):
             if not np.isfinite(centres.values - rows.y).all():
                 return fitted | {"_uncalibrated": "its held-out errors are not all finite"}
-        return fitted | {"_calibration": _core.Calibration.on(rows, *centres, threads)}
+        return fitted | {"_calibration": _core.Calibration.on(rows, *centres, None, threads)}
 
 
 def _centres(predicted: Array, quantiles: list[float]) -> _intervals.Centres:

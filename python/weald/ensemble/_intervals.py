@@ -10,11 +10,12 @@ from .. import _core, _params
 from .._base import Estimator
 from .._input import Array, Table, Training, targets
 from .._input.table import open_table
+from ._resampling import read_groups
 
 #: A model keeps hashes of this many training rows, to notice them among calibration rows.
 FINGERPRINTS = 64
 #: The most rows that calibrate in a fit, and when asked for. More would add only time and size.
-ROWS_IN_A_FIT, _ROWS_WHEN_ASKED = 4096, 65_536
+ROWS_IN_A_FIT, _ROWS_WHEN_ASKED = 2048, 65_536
 #: Training rows narrow the intervals noticeably from about this share of the calibration rows.
 _HARMFUL_SHARE = 0.05
 
@@ -121,12 +122,15 @@ class Intervals(Estimator):
         """
         return self._interval(X, coverage, None)
 
-    def calibrate_intervals(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def calibrate_intervals(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None
+    ) -> Self:
         """Base `predict_interval` on the errors in these rows, which `fit` must not have seen.
 
         It replaces any earlier calibration, and changes no prediction. Coverage is by weight.
+        Give `groups` if some rows are related, such as those of one patient.
         """
-        return self._calibrate(X, y, sample_weight, None)
+        return self._calibrate(X, y, sample_weight, groups, None)
 
     def _centres(self, X: Any, table: Table, offset: Any) -> Centres:
         """The predictions for X, which has been read as `table`."""
@@ -145,7 +149,7 @@ class Intervals(Estimator):
         rows = X.shape[0] if hasattr(X, "shape") else len(X)
         return Table((rows, 1), np.zeros((rows, 1), np.uint8))
 
-    def _calibrate(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Self:
+    def _calibrate(self, X: Any, y: Any, sample_weight: Any, groups: Any, offset: Any) -> Self:
         table, threads = self._interval_table(X), self._threads()
         y = targets.read_columns(y, table.shape[0], self._multi_output, False)
         y, weights = targets.finite_numbers(y, "y"), targets.read_weights(sample_weight, len(y))
@@ -162,8 +166,12 @@ class Intervals(Estimator):
                 stacklevel=3,
             )
         rows = at_most(_ROWS_WHEN_ASKED, present_rows(given))
+        if groups is not None:
+            _, groups = np.unique(read_groups(groups, len(y))[rows], return_inverse=True)
+            groups = groups.astype(np.uint32)
+        chosen = take(given, rows, categorical)
         self._calibration = _core.Calibration.on(
-            take(given, rows, categorical), centres.values[rows], centres.has_spreads, threads
+            chosen, centres.values[rows], centres.has_spreads, groups, threads
         )
         return self
 

@@ -13,7 +13,7 @@ from .._input.table import as_array
 _NONE = np.zeros(0, np.uint32)
 
 
-def _read_groups(groups: Any, rows: int) -> Array:
+def read_groups(groups: Any, rows: int) -> Array:
     """A number for each row, equal within a group."""
     array = as_array(groups, "groups")
     if array.shape != (rows,):
@@ -54,7 +54,7 @@ def resampling(data: Data, bootstrap: Any, groups: Any, max_samples: Any) -> dic
     if not bootstrap:
         raise ValueError("groups needs bootstrap=True. Otherwise every tree gets every row.")
     if groups is not None:
-        numbered = _number_groups(_read_groups(groups, len(training.y)), training.weights)
+        numbered = _number_groups(read_groups(groups, len(training.y)), training.weights)
     if bootstrap == "balanced":
         if len(data.classes) > 1:
             raise ValueError(
