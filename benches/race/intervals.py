@@ -1,10 +1,12 @@
 """Coverage of intervals on real tables, and the time of intervals and quantiles.
 
-python -m benches.race.intervals coverage|confirm|speed|big [models or tables]
+python -m benches.race.intervals coverage|confirm|speed|big|fit [models or tables]
 """
 
+import pickle
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -95,7 +97,7 @@ def race(sizes: list[int], trees: int, **limits: Any) -> None:
     boosted.calibrate_intervals(X[1000:], y[1000:])
     three = [0.05, 0.5, 0.95]
     several = weald.HistGradientBoostingRegressor("quantile", quantile=three).fit(X, y)
-    calls = {
+    calls: dict[str, Callable[..., Any]] = {
         "forest, predict": forest.predict,
         "forest, predict_interval": forest.predict_interval,
         "forest, 3 quantiles": partial(forest.predict_quantiles, q=three),
@@ -104,19 +106,36 @@ def race(sizes: list[int], trees: int, **limits: Any) -> None:
         "boosting, 3 quantiles": several.predict,
     }
     new = np.random.default_rng(0).random((max(sizes), 10), np.float32)
-    print("| ms |", " | ".join(f"{size:,} rows" for size in sizes), "|")
+    print("| ms |", " | ".join(f"n = {size:,}" for size in sizes), "|")
     for name, call in calls.items():
         times = (seconds(partial(call, new[:size])) for size in sizes)
         print(f"| {name} |", " | ".join(f"{1000 * each:.3g}" for each in times), "|", flush=True)
 
 
-if __name__ == "__main__":
-    import warnings
+def fits() -> None:
+    """A forest's time and size without its calibration, as it is, and with quantiles."""
 
+    class Uncalibrated(weald.RandomForestRegressor):
+        def _extras(self, settings: dict[str, Any]) -> dict[str, Any]:
+            return {}
+
+    for rows, trees, repeats in [(200, 100, 200), (4000, 100, 10), (1_000_000, 2, 3)]:
+        X, y = make_friedman1(rows, 10, noise=1, random_state=0)
+        plain, forest = Uncalibrated(trees), partial(weald.RandomForestRegressor, trees)
+        models = [m.set_params(random_state=0) for m in (plain, forest(), forest(quantiles=True))]
+        turns = [[seconds(partial(m.fit, X, y), 1e-9) for m in models] for _ in range(repeats)]
+        sizes = [len(pickle.dumps(vars(model))) for model in models]
+        for name, (bare, usual, kept) in [("time", np.min(turns, axis=0)), ("size", sizes)]:
+            print(f"| {rows:,} rows | {name} | {usual / bare - 1:+.1%} | {kept / bare - 1:+.1%} |")
+
+
+if __name__ == "__main__":
     warnings.filterwarnings("ignore", "The chains of BART|.*unseen in training")
     task, *chosen = sys.argv[1:] or ["coverage"]
     if task == "speed":
         race([1, 1000], 100)
+    elif task == "fit":
+        fits()
     elif task == "big":
         race([10_000_000], 10, min_samples_leaf=5)
     else:

@@ -12,6 +12,7 @@ from .._input import Array, Training
 from .._params import DICT, NONE, integer, one_of, real, with_methods
 from ..tree import DecisionTreeRegressor, _growth
 from . import _boosting
+from ._boosting_regressor import BoostingRegressor
 from ._hooks import take_rows
 from ._members import Indexable, members, templates
 
@@ -197,7 +198,7 @@ class GradientBoostingClassifier(_boosting.BoostingClassifier, _ClassicBoosting)
         return leaves.reshape(len(leaves), -1, self.n_trees_per_iteration_)
 
 
-class GradientBoostingRegressor(_boosting.BoostingRegressor, _ClassicBoosting):
+class GradientBoostingRegressor(BoostingRegressor, _ClassicBoosting):
     """Classic gradient boosting for numbers, with scikit-learn's parameters and answers.
 
     `loss` may also be "poisson", "gamma", "tweedie" of `tweedie_power`, or a callable

@@ -174,7 +174,10 @@ class _ForestRegressor(RegressorMixin, _Forest, _averaging.AveragingRegressor):
 
 
 class RandomForestClassifier(_ForestClassifier):
-    """A random forest for classes."""
+    """A random forest for classes.
+
+    With `bootstrap="balanced"`, each tree draws as many rows from every class as the rarest has.
+    """
 
     _member: ClassVar = tree.DecisionTreeClassifier
     _thresholds: ClassVar = "spread"
@@ -207,7 +210,11 @@ class RandomForestClassifier(_ForestClassifier):
 
 
 class RandomForestRegressor(_ForestRegressor):
-    """A random forest for numbers."""
+    """A random forest for numbers.
+
+    `predict_interval` works after any fit with a bootstrap. `quantiles=True` keeps the training
+    targets of each leaf, for `predict_quantiles`.
+    """
 
     _member: ClassVar = tree.DecisionTreeRegressor
     _thresholds: ClassVar = "spread"

@@ -12,6 +12,7 @@ from .._base import Data
 from .._input import Layout, Training
 from .._params import ARRAY, BOOL, CALLABLE, DICT, NONE, instance, integer, one_of, real
 from . import _boosting
+from ._boosting_regressor import BoostingRegressor
 from ._hooks import Scored
 from ._intervals import list_of
 
@@ -188,7 +189,7 @@ class HistGradientBoostingClassifier(_boosting.BoostingClassifier, _HistBoosting
         self._store(locals())
 
 
-class HistGradientBoostingRegressor(_boosting.BoostingRegressor, _HistBoosting):
+class HistGradientBoostingRegressor(BoostingRegressor, _HistBoosting):
     """Gradient boosting on histograms, for numbers.
 
     Parameters are scikit-learn's, with XGBoost's `l1_regularization` (alpha), `min_split_gain`

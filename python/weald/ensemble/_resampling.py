@@ -42,8 +42,8 @@ def _number_groups(groups: Array, weights: Array | None) -> tuple[Array, Array]:
     _, firsts, numbers = np.unique(groups, return_index=True, return_inverse=True)
     if np.count_nonzero(firsts < present) < 2:
         raise ValueError("groups has only one group with weight, so there is nothing to resample.")
-    numbers = np.argsort(np.argsort(firsts)).astype(np.uint32)[numbers]
-    return numbers[:present], numbers[present:]
+    in_order = np.argsort(np.argsort(firsts)).astype(np.uint32)[numbers]
+    return in_order[:present], in_order[present:]
 
 
 def resampling(data: Data, bootstrap: Any, groups: Any, max_samples: Any) -> dict[str, Any] | None:
