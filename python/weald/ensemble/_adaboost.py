@@ -93,6 +93,9 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
 
     With two classes and `DecisionTreeClassifier(max_depth=1, criterion="error")` it is the
     textbook algorithm, and `estimator_weights_` is twice the textbook's alpha.
+
+    `class_weight` multiplies the rows' first weights. With it, each leaf of the default stump
+    needs a millionth of the weight.
     """
 
     _rules: ClassVar = {**_RULES, "class_weight": [DICT, one_of("balanced"), NONE]}
@@ -111,6 +114,12 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
         class_weight: Any = None,
     ) -> None:
         self._store(locals())
+
+    def _base(self) -> Any:
+        if self.estimator is not None or self.class_weight is None:
+            return super()._base()
+        # A leaf of a class that weighs next to nothing would otherwise share the largest vote.
+        return super()._base().set_params(min_weight_fraction_leaf=1e-6)
 
     def _staged_votes(self, X: Any) -> Iterator[Array]:
         self._check_fitted()
