@@ -22,6 +22,7 @@ mod error;
 mod exec;
 mod format;
 mod grow;
+pub mod interval;
 #[doc(hidden)] // Public for the benchmarks only.
 pub mod kernel;
 mod learn;
@@ -38,7 +39,7 @@ pub use exec::{Exec, Progress};
 pub use format::Saved;
 pub use grow::binned::Interactions;
 pub use grow::prune::WeakestLink;
-pub use grow::sample::ClassWeights;
+pub use grow::sample::{ClassWeights, Resampling};
 pub use grow::{Growth, Size, Thresholds};
 pub use learn::adaboost::{AdaBoost, AdaBoosted, RowLoss};
 pub use learn::bart;

@@ -9,10 +9,13 @@ from ._input import Table, Training
 __all__ = [
     "MOST_COEFFICIENTS",
     "VERSION",
+    "Calibration",
     "Model",
     "Posterior",
+    "QuantileForest",
     "Terms",
     "available_cores",
+    "fingerprints",
     "fit_adaboost",
     "fit_bart",
     "fit_boosting",
@@ -21,6 +24,7 @@ __all__ = [
     "fit_logistic_paths",
     "forest_features",
     "forest_samples",
+    "forest_spread",
     "training_rows",
 ]
 
@@ -30,9 +34,39 @@ _Progress: TypeAlias = Callable[[int, float], None] | None
 _Settings: TypeAlias = dict[str, Any]
 _Coefficients: TypeAlias = tuple[_Floats, _Floats]
 _Penalty: TypeAlias = tuple[float, float] | None
+_ForestExtras: TypeAlias = tuple[
+    _Floats | None, Calibration | None, QuantileForest | None, NDArray[np.uint64]
+]
 
 MOST_COEFFICIENTS: int
 VERSION: str
+
+@final
+class Calibration:
+    def __new__(cls, data: bytes) -> Self: ...
+    @staticmethod
+    def on(
+        held_out: Training,
+        predicted: _Floats,
+        has_spreads: bool,
+        groups: NDArray[np.uint32] | None,
+        threads: int,
+    ) -> Calibration: ...
+    def intervals(
+        self,
+        table: Table,
+        predicted: _Floats,
+        has_spreads: bool,
+        limits: tuple[float, float],
+        threads: int,
+    ) -> _Floats: ...
+
+@final
+class QuantileForest:
+    def __new__(cls, data: bytes) -> Self: ...
+    def predict(
+        self, model: Model, table: Table, shares: list[float], threads: int
+    ) -> _Predicted: ...
 
 @final
 class Model:
@@ -89,6 +123,7 @@ class Terms:
     ) -> _Predicted: ...
 
 def available_cores() -> int: ...
+def fingerprints(rows: Training, threads: int) -> NDArray[np.uint64]: ...
 def fit_adaboost(
     training: Training, settings: _Settings, threads: int, progress: _Progress
 ) -> tuple[Model, list[float], list[float]]: ...
@@ -105,7 +140,7 @@ def fit_boosting(
     settings: _Settings,
     threads: int,
     progress: _Progress,
-) -> tuple[Model, tuple[list[float], list[float], list[float]], list[str]]: ...
+) -> tuple[Model, tuple[list[float], list[float], list[float]], NDArray[np.uint32], list[str]]: ...
 def fit_forest(
     training: Training,
     settings: _Settings,
@@ -113,7 +148,7 @@ def fit_forest(
     out_of_bag: bool,
     threads: int,
     progress: _Progress,
-) -> tuple[Model, _Floats | None, list[str]]: ...
+) -> tuple[Model, _ForestExtras, list[str]]: ...
 def fit_logistic(
     training: Training,
     settings: _Settings,
@@ -134,4 +169,5 @@ def forest_features(settings: _Settings, count: int) -> list[list[int] | None]: 
 def forest_samples(
     settings: _Settings, rows: int, weights: _Floats | None
 ) -> list[NDArray[np.int32]]: ...
+def forest_spread(model: Model, table: Table, threads: int) -> _Predicted: ...
 def training_rows(training: Training, share: float, seed: int) -> list[int]: ...
