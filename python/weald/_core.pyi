@@ -10,14 +10,17 @@ __all__ = [
     "HEADER_BYTES",
     "MOST_COEFFICIENTS",
     "VERSION",
+    "Calibration",
     "Model",
     "Posterior",
+    "QuantileForest",
     "Terms",
     "available_cores",
     "check_header",
     "compare_scores",
     "export_terms",
     "export_trees",
+    "fingerprints",
     "fit_adaboost",
     "fit_bart",
     "fit_boosting",
@@ -26,6 +29,7 @@ __all__ = [
     "fit_logistic_paths",
     "forest_features",
     "forest_samples",
+    "forest_spread",
     "score_curve",
     "score_summary",
     "seal",
@@ -41,10 +45,40 @@ _Settings: TypeAlias = dict[str, Any]
 _Coefficients: TypeAlias = tuple[_Floats, _Floats]
 _Sample: TypeAlias = tuple[NDArray[np.uint8], NDArray[Any], _Floats | None]
 _Penalty: TypeAlias = tuple[float, float] | None
+_ForestExtras: TypeAlias = tuple[
+    _Floats | None, Calibration | None, QuantileForest | None, NDArray[np.uint64]
+]
 
 HEADER_BYTES: int
 MOST_COEFFICIENTS: int
 VERSION: str
+
+@final
+class Calibration:
+    def __new__(cls, data: bytes) -> Self: ...
+    @staticmethod
+    def on(
+        held_out: Training,
+        predicted: _Floats,
+        has_spreads: bool,
+        groups: NDArray[np.uint32] | None,
+        threads: int,
+    ) -> Calibration: ...
+    def intervals(
+        self,
+        table: Table,
+        predicted: _Floats,
+        has_spreads: bool,
+        limits: tuple[float, float],
+        threads: int,
+    ) -> _Floats: ...
+
+@final
+class QuantileForest:
+    def __new__(cls, data: bytes) -> Self: ...
+    def predict(
+        self, model: Model, table: Table, shares: list[float], threads: int
+    ) -> _Predicted: ...
 
 @final
 class Model:
@@ -104,6 +138,7 @@ def available_cores() -> int: ...
 def check_header(start: bytes, length: int) -> None: ...
 def export_terms(terms: Terms) -> dict[str, Any]: ...
 def export_trees(model: Model, max_depth: int, threads: int) -> dict[str, Any]: ...
+def fingerprints(rows: Training, threads: int) -> NDArray[np.uint64]: ...
 def fit_adaboost(
     training: Training, settings: _Settings, threads: int, progress: _Progress
 ) -> tuple[Model, list[float], list[float]]: ...
@@ -120,7 +155,7 @@ def fit_boosting(
     settings: _Settings,
     threads: int,
     progress: _Progress,
-) -> tuple[Model, tuple[list[float], list[float], list[float]], list[str]]: ...
+) -> tuple[Model, tuple[list[float], list[float], list[float]], NDArray[np.uint32], list[str]]: ...
 def fit_forest(
     training: Training,
     settings: _Settings,
@@ -128,7 +163,7 @@ def fit_forest(
     out_of_bag: bool,
     threads: int,
     progress: _Progress,
-) -> tuple[Model, _Floats | None, list[str]]: ...
+) -> tuple[Model, _ForestExtras, list[str]]: ...
 def fit_logistic(
     training: Training,
     settings: _Settings,
@@ -151,6 +186,7 @@ def forest_samples(
 ) -> list[NDArray[np.int32]]: ...
 def seal(parts: list[bytes]) -> bytes: ...
 def unseal(data: bytes) -> int: ...
+def forest_spread(model: Model, table: Table, threads: int) -> _Predicted: ...
 def training_rows(training: Training, share: float, seed: int) -> list[int]: ...
 def score_summary(
     sample: _Sample, threshold: float, floor: float, threads: int

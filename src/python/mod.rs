@@ -6,6 +6,7 @@ mod bart;
 mod boosting;
 mod export;
 mod fit;
+mod intervals;
 mod logistic;
 mod metrics;
 mod model;
@@ -103,6 +104,8 @@ mod _core {
     use super::export::{export_terms, export_trees, varints};
     #[pymodule_export]
     use super::fit::{fit_adaboost, fit_forest, forest_features, forest_samples};
+    #[pymodule_export]
+    use super::intervals::{PyCalibration, PyQuantileForest, fingerprints, forest_spread};
     #[pymodule_export]
     use super::logistic::{PyTerms, fit_logistic, fit_logistic_paths};
     #[pymodule_export]

@@ -10,9 +10,10 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from .. import _core, _outputs, _params, tree
 from .._input import Array
-from .._params import NONE, integer, one_of, real, with_methods
+from .._params import DICT, NONE, integer, one_of, real, with_methods
 from .._progress import progress_bar
 from ..tree._growth import growth_settings
+from ._intervals import Intervals, fingerprint
 from ._members import Members, OverEstimator, delegated, members
 
 _RULES: _params.Rules = {
@@ -59,6 +60,7 @@ class _AdaBoost(OverEstimator):
             _templates=[base] * len(weights),
             _present=present,
             _seed=seed,
+            _trained_on=fingerprint(training, model),
         )
         return self
 
@@ -91,9 +93,12 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
 
     With two classes and `DecisionTreeClassifier(max_depth=1, criterion="error")` it is the
     textbook algorithm, and `estimator_weights_` is twice the textbook's alpha.
+
+    `class_weight` multiplies the rows' first weights. With it, each leaf of the default stump
+    needs a millionth of the weight.
     """
 
-    _rules: ClassVar = _RULES
+    _rules: ClassVar = {**_RULES, "class_weight": [DICT, one_of("balanced"), NONE]}
     _default_tree: ClassVar = partial(tree.DecisionTreeClassifier, max_depth=1)
 
     def __init__(
@@ -106,8 +111,15 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
         random_state: Any = None,
         categorical_features: Any = None,
         n_jobs: int | None = None,
+        class_weight: Any = None,
     ) -> None:
         self._store(locals())
+
+    def _base(self) -> Any:
+        if self.estimator is not None or self.class_weight is None:
+            return super()._base()
+        # A leaf of a class that weighs next to nothing would otherwise share the largest vote.
+        return super()._base().set_params(min_weight_fraction_leaf=1e-6)
 
     def _staged_votes(self, X: Any) -> Iterator[Array]:
         self._check_fitted()
@@ -160,7 +172,7 @@ class AdaBoostClassifier(ClassifierMixin, _AdaBoost):
             yield _outputs.labels(probabilities, self._classes)
 
 
-class AdaBoostRegressor(RegressorMixin, _AdaBoost):
+class AdaBoostRegressor(RegressorMixin, _AdaBoost, Intervals):
     """AdaBoost.R2. Trees run natively, and other estimators through scikit-learn."""
 
     _rules: ClassVar = {**_RULES, "loss": [one_of("linear", "square", "exponential")]}

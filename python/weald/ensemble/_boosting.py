@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin
 
 from .. import _core, _outputs, _params
 from .._base import Data, Estimator, warn_of_unseen
@@ -24,6 +24,7 @@ RULES: _params.Rules = {
 }
 CLASSIFIER_RULES: _params.Rules = {"loss": [one_of("log_loss", "exponential"), CALLABLE]}
 _REGRESSION_LOSSES = "squared_error absolute_error huber quantile poisson gamma tweedie"
+POSITIVE_LOSSES = ("poisson", "gamma", "tweedie")
 REGRESSOR_RULES: _params.Rules = {
     "loss": [one_of(*_REGRESSION_LOSSES.split()), CALLABLE],
     "tweedie_power": [real("[1, 2]")],
@@ -53,11 +54,24 @@ class Boosting(Estimator):
     _present: Any
     _history: tuple[Any, Any, Any]
     _seed: int
+    _fitted_quantiles: list[float]
+    #: Whether the loss allows no negative target.
+    _is_positive: bool
     #: While a scorer runs: its X, and the raw scores that the fit already has for it.
     _known: tuple[Any, Array] | None = None
 
     def _loss_parameter(self) -> float:
         return 0.0
+
+    def _quantiles(self) -> list[float]:
+        """Those to fit side by side, if there is a list of them."""
+        return []
+
+    def _calibrated(
+        self, model: _core.Model, parts: list[Training], held_out: Array, settings: dict[str, Any]
+    ) -> dict[str, Any]:
+        """What a fit leaves for intervals."""
+        return {}
 
     def _attributes(self, rounds: int, width: int, history: tuple[Any, Any, Any]) -> dict[str, Any]:
         """The fitted attributes that depend on how far the fit has come."""
@@ -83,8 +97,10 @@ class Boosting(Estimator):
         monitor: Any = None,
     ) -> None:
         """Fit to the first of `parts`, and stop early on any second one."""
-        training, width, rounds = parts[0], raw_width(parts[0]), settings["rounds"]
-        done = self._model.n_trees // width if self._continues() else 0
+        quantiles = self._quantiles()
+        training, rounds = parts[0], settings["rounds"]
+        width = len(quantiles) or raw_width(training)
+        done = self._model.n_trees // self.n_trees_per_iteration_ if self._continues() else 0
         if rounds < done:
             name, count = (
                 ("max_iter", "n_iter_")
@@ -96,6 +112,7 @@ class Boosting(Estimator):
                 "when warm_start==True."
             )
         fitted |= {"_seed": settings["seed"], "n_trees_per_iteration_": width}
+        fitted |= {"_fitted_quantiles": quantiles, "_is_positive": self.loss in POSITIVE_LOSSES}
 
         def adopt(estimator: Any, model: _core.Model, history: Any, classes: list[Array]) -> Any:
             attributes = self._attributes(model.n_trees // width, width, history)
@@ -121,6 +138,7 @@ class Boosting(Estimator):
         )
         settings = {
             "loss": ("callable" if loss else self.loss, self._loss_parameter()),
+            "quantiles": quantiles,
             "learning_rate": self.learning_rate,
             "subsample": self.subsample,
             "baseline": None,
@@ -129,10 +147,11 @@ class Boosting(Estimator):
         } | settings
         with progress_bar(self, rounds - done) as progress:
             validation = parts[1] if len(parts) > 1 else None
-            model, history, unseen = _core.fit_boosting(
+            model, history, held_out, unseen = _core.fit_boosting(
                 training, validation, settings, self._threads(), progress
             )
         warn_of_unseen(unseen)
+        fitted |= self._calibrated(model, parts, held_out, settings)
         adopt(self, model, history, data.classes)
 
     def _judge_by_gradient(self, part: Training, side: int, done: int) -> Any:
@@ -214,16 +233,3 @@ class BoostingClassifier(ClassifierMixin, Boosting):
         """`predict` after each round."""
         for probabilities in self.staged_predict_proba(X, offset):
             yield _outputs.labels(probabilities, self._classes)
-
-
-class BoostingRegressor(RegressorMixin, Boosting):
-    """`offset` is added to the raw scores, which are logarithms for Poisson, gamma and Tweedie."""
-
-    def predict(self, X: Any, offset: Any = None) -> Array:
-        """The predicted value."""
-        return self._response(X, offset)[:, 0]
-
-    def staged_predict(self, X: Any, offset: Any = None) -> Iterator[Array]:
-        """`predict` after each round."""
-        for raw in self._staged_raw(X, offset):
-            yield self._model.respond(raw)[:, 0]
