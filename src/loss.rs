@@ -332,10 +332,13 @@ impl<'a> Objective<'a> {
                 smaller(size, self.delta) * (size - 0.5 * smaller(size, self.delta))
             }),
             (Truth::Two(labels), Loss::Exponential) => each!(labels, |label, score| exp(if label == 0 { score } else { -score })),
-            (Truth::Two(labels), _) => each!(labels, |label, score| {
-                let wrong = if label == 0 { score } else { -score };
-                larger(wrong, 0.0) + ln(1.0 + exp(-wrong.abs()))
-            }),
+            (Truth::Two(labels), _) => {
+                // In two passes, more rows are under way at once.
+                each!(labels, |_label, score| 1.0 + exp(-score.abs()));
+                for (loss, (&label, &score)) in losses.iter_mut().zip(labels.iter().zip(scores[0])) {
+                    *loss = larger(if label == 0 { score } else { -score }, 0.0) + ln(*loss);
+                }
+            }
             (Truth::Many(labels, classes), _) => {
                 for (loss, (row, &label)) in losses.iter_mut().zip(probabilities(scores).chunks_exact(classes).zip(labels)) {
                     *loss = -ln(row[label as usize]);

@@ -51,6 +51,11 @@ impl Rng {
         distribution.sample(&mut self.0)
     }
 
+    /// How many of `trials` succeed. `chance` must be from 0 to 1.
+    pub fn binomial(&mut self, trials: u64, chance: f64) -> u64 {
+        rand_distr::Binomial::new(trials, chance).expect("a chance").sample(&mut self.0)
+    }
+
     /// A gamma variate of scale 1. `shape` must be positive.
     pub fn gamma(&mut self, shape: f64) -> f64 {
         self.sample(rand_distr::Gamma::new(shape, 1.0).expect("a positive shape"))

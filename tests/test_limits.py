@@ -71,7 +71,7 @@ def test_input_past_a_limit_is_refused(subject):
         subject.fit(scipy.sparse.csr_array((4, 2**29 + 1)), [0, 1, 2, 3])
     name = "max_iter" if "Hist" in subject.name else "n_estimators"
     if name in subject.kind().get_params():
-        with pytest.raises(ValueError, match=f"{name}.*16777216"):
+        with pytest.raises(ValueError, match=rf"{name}.*\[1, (16777216|100000)\]"):
             subject.fit([[0], [1]], [0, 1], **{name: 2**24 + 1})
 
 

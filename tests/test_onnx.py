@@ -537,3 +537,8 @@ def test_onnx_is_needed_only_by_to_onnx():
     code += "weald.to_onnx(weald.DecisionTreeRegressor().fit([[0]], [0]))"
     ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert 'ImportError: to_onnx needs onnx: pip install "weald[onnx]"' in ran.stderr
+
+
+def test_several_quantiles_are_put_in_their_order(table):
+    model = weald.HistGradientBoostingRegressor(loss="quantile", quantile=[0.52, 0.48, 0.5])
+    assert_agrees(model.set_params(max_iter=10).fit(*table), table[0])

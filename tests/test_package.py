@@ -26,7 +26,8 @@ def test_other_names_are_passed_on_to_scikit_learn():
 def test_importing_loads_no_more_than_it_needs():
     code = "import sys, weald; weald.ensemble; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"sklearn.ensemble", "sklearn.linear_model", "polars", "matplotlib"} & set(loaded)
+    slow = {f"sklearn.{name}" for name in ("ensemble", "linear_model", "metrics")}
+    assert not {*slow, "polars", "matplotlib", "onnx"} & set(loaded)
 
 
 def test_it_has_every_parameter_method_and_attribute_of_its_namesake(subject, table):

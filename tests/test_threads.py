@@ -93,7 +93,7 @@ def test_python_threads_share_the_pool(rng):
     "model",
     [
         weald.RandomForestRegressor(10**6),
-        weald.HistGradientBoostingRegressor(max_iter=10**8, early_stopping=False),
+        weald.HistGradientBoostingRegressor(max_iter=10**6, early_stopping=False),
         weald.BARTRegressor(n_burn=10**8),
     ],
 )

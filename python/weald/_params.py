@@ -65,6 +65,7 @@ CALLABLE = Allowed("a callable", callable)
 ARRAY = Allowed("an array-like", lambda v: hasattr(v, "__len__") and not isinstance(v, str | dict))
 DICT = instance(dict, "a dict")
 LIST = instance(list, "a list")
+TREES = integer(1, 2**24)
 VERBOSE = [integer(0), BOOL]
 COMMON: Rules = {
     "categorical_features": [ARRAY, one_of("from_dtype"), NONE],

@@ -28,6 +28,10 @@ pub struct Size {
 }
 
 impl Size {
+    pub(crate) fn most_leaves(&self) -> usize {
+        let by_depth = self.max_depth.map_or(usize::MAX, |depth| 1 << depth.min(30));
+        self.max_leaves.map_or(by_depth, |leaves| leaves.min(by_depth))
+    }
     pub(crate) fn check(&self) -> Result<()> {
         ensure!(self.max_depth != Some(0), "max_depth is 0, but must be at least 1.");
         ensure!(

@@ -79,20 +79,19 @@ impl AdaBoost {
         let guessing_odds = data.target.class_counts().first().map_or(1.0, |&classes| classes as f64 - 1.0);
         for round in 0..self.rounds {
             exec.check()?;
-            total = sum(&series.by_block(
+            let block_weights = series.by_block(
                 &mut row_weights,
                 exec,
                 #[inline(always)]
                 |_, weights| normalize(weights, total),
-            ));
+            );
+            total = sum(&block_weights);
             let by_class = self.class_weights.of_rows(&data.target, &draws, Some(&row_weights));
             let mut tree_weights = Some(by_class.as_deref().unwrap_or(&row_weights));
             if let Target::Values(_) = data.target {
-                draws = Bootstrap::new(rows, tree_weights.take()).draw(
-                    rows,
-                    Rng::new(self.seed, Purpose::Bootstrap, round),
-                    exec,
-                )?;
+                let rng = Rng::new(self.seed, Purpose::Bootstrap, round);
+                resample(&series, (&row_weights, &block_weights), rng, &mut draws, exec)?;
+                tree_weights = None;
             }
             let task = Task { weights: tree_weights, ..series.ground.task(&draws) };
             let tree = series.grow(task, Rng::new(self.seed, Purpose::Features, round), exec)?;
@@ -216,6 +215,37 @@ impl<'a> Judge<'a> {
         }
         errors
     }
+}
+
+/// Draws as many rows as there are, in proportion to weight: first how many from each block, so
+/// that threads can then draw within the blocks.
+fn resample(
+    series: &Series,
+    (weights, block_weights): (&[f64], &[f64]),
+    mut rng: Rng,
+    draws: &mut [u32],
+    exec: &Exec,
+) -> Result<()> {
+    let (mut left, mut later, mut counts) = (draws.len() as u64, 0.0, vec![0; block_weights.len()]);
+    let shares = block_weights.iter().rev().map(|weight| {
+        later += weight;
+        weight / later
+    });
+    for (count, share) in counts.iter_mut().zip(shares.collect::<Vec<_>>().into_iter().rev()) {
+        *count = rng.binomial(left, share);
+        left -= *count;
+    }
+    let seed = rng.bits();
+    let drawn = series.by_block(draws, exec, |rows, draws| {
+        let (block, bootstrap) = (rows.start / BLOCK, Bootstrap::new(rows.len(), Some(&weights[rows])));
+        draws.copy_from_slice(&bootstrap.draw(
+            counts[block] as usize,
+            Rng::new(seed, Purpose::Bootstrap, block),
+            exec,
+        )?);
+        Ok(())
+    });
+    drawn.into_iter().collect()
 }
 
 /// Divides weights by their `total`, with scikit-learn's floor under each, and sums them again.

@@ -7,7 +7,7 @@ use crate::grow::deep::{Ground, Growth, Task, Workspace};
 use crate::grow::sample::{Bootstrap, ClassWeights, Pools, Resampling};
 use crate::model::{Link, Tree};
 use crate::rng::{Purpose, Rng};
-use crate::{Error, Exec, Model, Result};
+use crate::{Error, Exec, Model, Result, room};
 
 /// A row's draws share a word with its class.
 const MAX_DRAWS: usize = (1 << 31) - 1;
@@ -95,6 +95,7 @@ impl Forest {
         );
         let (new_trees, workspaces) = (model.trees().len()..self.trees, PerWorker::new(exec));
         let shared = new_trees.len() == 1;
+        self.ensure_room_for_classes(data, new_trees.len())?;
         let mut seen = match &look {
             Some(look) => exec.try_map(model.trees().iter().enumerate(), |(index, tree), worker| {
                 Ok(look(tree, &sampler.draws(index, exec)?, worker))
@@ -120,6 +121,9 @@ impl Forest {
                 || Workspace::new(exec),
                 |work| ground.grow(task, self.rng(Purpose::Features, tree), work, exec),
             )?;
+            if tree == model.trees().len() {
+                grown.ensure_room_for(self.trees.saturating_sub(tree + exec.threads()))?;
+            }
             exec.advance(None);
             Ok((look.as_ref().map(|look| look(&grown, &draws, worker)), grown))
         })?;
@@ -128,6 +132,25 @@ impl Forest {
             model.push(tree, None);
         }
         Ok((model, seen))
+    }
+
+    /// A full tree has a leaf for most classes, and each leaf a share for every class.
+    fn ensure_room_for_classes(&self, data: &Dataset, trees: usize) -> Result<()> {
+        let (Growth { size, min_samples_leaf, min_samples_split, .. }, classes) =
+            (&self.growth, data.target.class_counts());
+        let drawn = match self.sampling {
+            Sampling::WithReplacement(Some(draws)) | Sampling::WithoutReplacement(draws) => draws,
+            _ => data.rows().len(),
+        };
+        let commonest = classes.iter().copied().max().unwrap_or(0);
+        let leaves = size
+            .most_leaves()
+            .min(commonest / 2)
+            .min(drawn / 2 / *min_samples_leaf.max(min_samples_split).max(&1));
+        let bytes = 8.0 * data.target.width() as f64 * leaves as f64 * trees as f64;
+        room::ensure(bytes, || {
+            format!("Growing {trees} trees for {commonest} classes (if y is a quantity, use a regressor)")
+        })
     }
 
     /// Whether weights act through the draws, and so not within a tree.

@@ -175,7 +175,7 @@ impl Saved for Model {
         let outputs = self.baseline.len();
         let fits_link = match &self.link {
             Link::Logistic(_) => outputs == 1,
-            Link::Median(weights) => outputs == weights.len(),
+            Link::Median(numbers) | Link::Quantiles(numbers) => outputs == numbers.len(),
             _ => true,
         };
         ensure!(outputs > 0 && fits_link, "it has {outputs} outputs");

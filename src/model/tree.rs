@@ -4,8 +4,8 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Child, Rule, Splits};
-use crate::Result;
 use crate::error::ensure;
+use crate::{Result, room};
 
 /// The training rows that reached a leaf. Figures for inner nodes are summed from these.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,6 +58,17 @@ impl Tree {
 
     pub fn records(&self) -> usize {
         self.support_of.len()
+    }
+
+    /// Fails unless memory would hold so many more trees of about this one's size.
+    pub(crate) fn ensure_room_for(&self, trees: usize) -> Result<()> {
+        let bytes = size_of::<Self>()
+            + 20 * self.splits.len()
+            + 8 * self.values.len()
+            + size_of_val(&self.supports[..]);
+        room::ensure(0.9 * bytes as f64 * trees as f64, || {
+            format!("Growing {trees} more trees of {} splits each", self.splits.len())
+        })
     }
 
     pub(super) fn inner(&self, split: usize) -> Option<(f64, &[f64])> {

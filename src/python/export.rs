@@ -174,7 +174,7 @@ fn flatten(model: &Model, max_depth: usize, exec: &Exec) -> Result<(Pieces, Vec<
 fn describe(link: &Link) -> (String, Vec<f64>) {
     let numbers = match link {
         Link::Logistic(factor) | Link::Softmax(factor) => vec![*factor],
-        Link::Median(weights) => weights.clone(),
+        Link::Median(numbers) | Link::Quantiles(numbers) => numbers.clone(),
         _ => Vec::new(),
     };
     (format!("{link:?}").chars().take_while(char::is_ascii_alphanumeric).collect(), numbers)

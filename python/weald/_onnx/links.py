@@ -49,6 +49,12 @@ def _median(graph: Graph, raw: str, weights: Array, trees: int) -> str:
     return graph.op("GatherElements", ascending, first, axis=1)
 
 
+def _quantiles(graph: Graph, raw: str, shares: Array, trees: int) -> str:
+    """The lowest value goes to the lowest quantile, and so on."""
+    ascending, _ = graph.ops("TopK", 2, raw, integers(len(shares)), axis=1, largest=0)
+    return graph.take(ascending, np.argsort(np.argsort(shares, kind="stable")))
+
+
 #: By the engine's names, with how many values each gives for so many raw scores.
 LINKS: dict[str, tuple[Link, Callable[[int], int]]] = {
     "Identity": (_identity, lambda scores: scores),
@@ -57,6 +63,7 @@ LINKS: dict[str, tuple[Link, Callable[[int], int]]] = {
     "Logistic": (_logistic, lambda scores: 2),
     "Softmax": (_softmax, lambda scores: scores),
     "Median": (_median, lambda scores: 1),
+    "Quantiles": (_quantiles, lambda scores: scores),
 }
 
 

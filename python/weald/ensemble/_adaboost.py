@@ -6,11 +6,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
 
 from .. import _core, _outputs, _params, tree
 from .._input import Array
-from .._params import DICT, NONE, integer, one_of, real, with_methods
+from .._params import DICT, NONE, one_of, real, with_methods
 from .._progress import progress_bar
 from ..tree._growth import growth_settings
 from ._intervals import Intervals, fingerprint
@@ -19,7 +18,7 @@ from ._members import Members, OverEstimator, delegated, members
 _RULES: _params.Rules = {
     **_params.COMMON,
     "estimator": [with_methods("fit", "predict"), NONE],
-    "n_estimators": [integer(1)],
+    "n_estimators": [_params.TREES],
     "learning_rate": [real("(0, inf)")],
     "verbose": _params.VERBOSE,
 }
@@ -83,6 +82,8 @@ class _AdaBoost(OverEstimator):
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """`score` after each round."""
+        from sklearn.metrics import accuracy_score, r2_score
+
         metric = accuracy_score if isinstance(self, ClassifierMixin) else r2_score
         for predicted in self.staged_predict(X):
             yield metric(y, predicted, sample_weight=sample_weight)

@@ -6,12 +6,11 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import accuracy_score, r2_score
 
 from .. import _core, _outputs, _params
 from .._base import Data, Estimator, warn_of_unseen
 from .._input import Array, Table, Training
-from .._params import BOOL, CALLABLE, integer
+from .._params import BOOL, CALLABLE
 from .._progress import progress_bar
 from ..tree._growth import forest_settings
 from ._intervals import FINGERPRINTS, Centres, Intervals, same_rows
@@ -20,7 +19,7 @@ from ._resampling import same_draws
 
 RULES: _params.Rules = {
     **_params.COMMON,
-    "n_estimators": [integer(1)],
+    "n_estimators": [_params.TREES],
     "bootstrap": [BOOL],
     "oob_score": [BOOL, CALLABLE],
     "verbose": _params.VERBOSE,
@@ -127,6 +126,8 @@ class Averaging(Estimator):
         return draws
 
     def _score_out_of_bag(self, predicted: Array, data: Data) -> dict[str, Any]:
+        from sklearn.metrics import accuracy_score, r2_score
+
         scored, training = ~np.isnan(predicted[:, 0]), data.training
         if not scored.all():
             warnings.warn(

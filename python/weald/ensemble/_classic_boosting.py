@@ -20,7 +20,7 @@ _RULES: _params.Rules = {
     **_boosting.RULES,
     **_growth.SIZE_RULES,
     "learning_rate": [real("[0, inf)")],
-    "n_estimators": [integer(1)],
+    "n_estimators": [_params.TREES],
     "criterion": [one_of("deprecated", "squared_error", "friedman_mse")],
     "validation_fraction": [real("(0, 1)")],
     "n_iter_no_change": [integer(1), NONE],

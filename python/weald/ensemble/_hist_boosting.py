@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.metrics import check_scoring, d2_pinball_score
 
 from .. import _params
 from .._base import Data
@@ -19,7 +18,7 @@ from ._intervals import list_of
 _RULES: _params.Rules = {
     **_boosting.RULES,
     "learning_rate": [real("(0, inf)")],
-    "max_iter": [integer(1)],
+    "max_iter": [_params.TREES],
     "max_leaf_nodes": [integer(2), NONE],
     "max_depth": [integer(1), NONE],
     "min_samples_leaf": [integer(1)],
@@ -89,6 +88,8 @@ class _HistBoosting(_boosting.Boosting):
         )
         judges = []
         if stops and self.scoring != "loss":
+            from sklearn.metrics import check_scoring
+
             scorer = check_scoring(self, self.scoring)
             labels = data.classes[0][present] if data.classes else None
             judges = [
@@ -260,6 +261,8 @@ class HistGradientBoostingRegressor(BoostingRegressor, _HistBoosting):
         self._check_fitted()
         if not self._fitted_quantiles:
             return float(super().score(X, y, sample_weight))
+        from sklearn.metrics import d2_pinball_score
+
         columns = zip(self._fitted_quantiles, self.predict(X).T, strict=True)
         score = partial(d2_pinball_score, y, sample_weight=sample_weight)
         return float(np.mean([score(column, alpha=share) for share, column in columns]))

@@ -5,8 +5,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import sklearn
-from sklearn.metrics import get_scorer
-from sklearn.model_selection import check_cv
 from sklearn.utils import metadata_routing
 
 from .. import _core
@@ -167,6 +165,8 @@ class LogisticRegressionCV(Learner):
         self._scorer()
         to_split, to_score = self._route("fit", params | {"sample_weight": problem.sample_weights})
         labels = training.y[:, 0]
+        from sklearn.model_selection import check_cv
+
         splits = check_cv(self.cv, labels, classifier=True).split(X, labels, **to_split)
         folds = [
             [np.arange(len(labels), dtype=np.uint32)[part] for part in each] for each in splits
@@ -236,6 +236,8 @@ class LogisticRegressionCV(Learner):
         return fits
 
     def _scorer(self) -> Any:
+        from sklearn.metrics import get_scorer
+
         return get_scorer(given(self.scoring) or "accuracy")
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Any:

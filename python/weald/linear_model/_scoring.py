@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
 from .._input import Array, Table
@@ -57,6 +56,8 @@ def _by_name(name: str) -> Any:
     def mean(model: Any, X: Any, y: Array, sample_weight: Any = None) -> Any:
         return np.average(_BY_ROW[name](model, X, y), weights=sample_weight)
 
+    from sklearn.metrics import get_scorer
+
     return mean if name in _BY_ROW else get_scorer(name)
 
 
@@ -73,6 +74,8 @@ def score_fold(
     }
     model._adopt(fits[0].terms, layout, [classes])
     model._offset = None if training.offset is None else training.offset[rows]
+    from sklearn.metrics import get_scorer
+
     scorer = get_scorer(scoring) if callable(scoring) else _by_name(scoring or "accuracy")
 
     def score(fit: Fit) -> float:

@@ -17,7 +17,7 @@ use crate::data::{Dataset, Target};
 use crate::error::ensure;
 use crate::model::{Criterion, Impurity, Nodes, Rule, Test, Tree};
 use crate::rng::Rng;
-use crate::{Exec, Result};
+use crate::{Exec, Result, room};
 pub use splitter::Workspace;
 
 /// Which thresholds of a numeric feature are tried.
@@ -124,6 +124,13 @@ impl<'a> Ground<'a> {
     pub fn new(data: &'a Dataset<'a>, growth: &'a Growth, exec: &Exec) -> Result<Self> {
         growth.check(data)?;
         let columns = rank_columns(data, exec)?;
+        if growth.thresholds == Thresholds::All {
+            let (cuts, lanes) =
+                (columns.iter().map(|column| column.values.len()).max().unwrap_or(0), data.target.width());
+            room::ensure(8.0 * cuts as f64 * lanes as f64, || {
+                format!("Trying {cuts} thresholds for {lanes} classes or outputs")
+            })?;
+        }
         let described = columns.iter().enumerate().map(|(feature, RankedColumn { ranks, values })| {
             let levels = data.schema.levels(feature).filter(|levels| !levels.is_ordered());
             Column { codes: ranks, count: values.len() + 1, levels: levels.map(|levels| levels.iter().len()) }

@@ -28,8 +28,7 @@ pub struct Histograms {
 
 impl Histograms {
     pub fn suit(Ground { data, growth, columns, .. }: &Ground) -> bool {
-        let by_depth = growth.size.max_depth.map_or(usize::MAX, |depth| (1 << depth.min(30)) - 1);
-        let splits = growth.size.max_leaves.map_or(by_depth, |leaves| by_depth.min(leaves - 1));
+        let splits = growth.size.most_leaves() - 1;
         let (rows, cells) =
             (data.rows().len(), columns.iter().map(|column| column.values.len() + 1).sum::<usize>());
         (growth.criterion, growth.thresholds) == (Criterion::Variance, Thresholds::All)

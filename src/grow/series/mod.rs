@@ -53,11 +53,11 @@ impl<'a> Series<'a> {
     }
 
     /// Maps each block of rows in order, with its part of `values`, on the thread that has them.
-    pub fn by_block<R: Send>(
+    pub fn by_block<T: Send, R: Send>(
         &self,
-        mut values: &mut [f64],
+        mut values: &mut [T],
         exec: &Exec,
-        f: impl Fn(Range<usize>, &mut [f64]) -> R + Sync,
+        f: impl Fn(Range<usize>, &mut [T]) -> R + Sync,
     ) -> Vec<R> {
         let parts = self
             .shards

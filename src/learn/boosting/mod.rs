@@ -121,6 +121,10 @@ impl Fit<'_, '_> {
                     maker.add_tree(output, &mut self.train, self.validation.as_mut(), rng, exec)?;
                 model.push(tree, member);
             }
+            if round == first && self.settings.early_stopping.is_none() {
+                model.trees()[round * outputs]
+                    .ensure_room_for((self.settings.rounds - round - 1).saturating_mul(outputs))?;
+            }
             let stop = self.review(&model, &mut history)?;
             let shown = history.validation.last().or(history.train.last()).map(|score| -score);
             exec.advance(shown.or_else(|| exec.is_watched().then(|| self.train.mean_losses(exec)[0])));

@@ -13,9 +13,7 @@ use crate::kernel::quantize::Extent;
 use crate::loss::{BLOCK, Objective, Units};
 use crate::model::Link;
 use crate::rng::Rng;
-use crate::{Error, Exec, Loss, Model, Result, dispatch};
-
-const LEAST_BLOCKS_IN_A_SHARD: usize = 2;
+use crate::{Error, Exec, Loss, Model, Result, dispatch, room};
 
 pub struct Scores<'a> {
     pub part: &'a Part<'a>,
@@ -40,11 +38,10 @@ impl<'a> Scores<'a> {
                 offset.len()
             );
         }
-        let count = (rows.div_ceil(BLOCK) / LEAST_BLOCKS_IN_A_SHARD).clamp(1, exec.threads());
-        let edge = |shard: usize| {
-            if shard == count { rows } else { (shard * rows / count + BLOCK / 2) / BLOCK * BLOCK }
-        };
-        let shards = (0..count).map(|shard| Shard::new(edge(shard)..edge(shard + 1), outputs)).collect();
+        room::ensure(16.0 * rows as f64 * outputs as f64, || {
+            format!("Boosting {rows} rows with {outputs} classes or outputs")
+        })?;
+        let shards = Shard::divide(rows, outputs, exec);
         Ok(Self {
             part,
             objective,

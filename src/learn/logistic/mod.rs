@@ -136,7 +136,13 @@ impl Logistic {
             (false, true) => Reference::First,
             (false, false) => Reference::FirstOfLater,
         };
-        Terms::learn(data, reference, self.fill_missing, exec).map(Arc::new)
+        let terms = Terms::learn(data, reference, self.fill_missing, exec)?;
+        let (rows, classes) = (data.rows().len(), data.target.width());
+        let bytes = 8.0 * classes.saturating_sub(1) as f64 * (rows as f64 + 8.0 * terms.count() as f64);
+        crate::room::ensure(bytes, || {
+            format!("Fitting {classes} classes to {rows} rows of {} terms", terms.count())
+        })?;
+        Ok(Arc::new(terms))
     }
 
     /// The design, where to start, and the loss with intercepts alone.
