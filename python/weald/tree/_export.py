@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _params
+from .. import _params, _plot
 from .._params import NONE, integer, one_of
 from ._describe import Describer
 
@@ -209,10 +209,7 @@ def plot_tree(
     """Draw the tree with matplotlib, and return the annotations. Needs the `plot` extra."""
     _params.check("plot_tree", options := dict(locals()), _RULES)
     nodes = Describer(decision_tree, feature_names, class_names)
-    try:
-        from matplotlib import pyplot
-    except ImportError:
-        raise ImportError("plot_tree needs matplotlib: pip install matplotlib") from None
+    pyplot = _plot.pyplot()
     ax = ax or pyplot.gca()
     ax.clear()
     ax.set_axis_off()
