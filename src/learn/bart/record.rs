@@ -94,8 +94,12 @@ impl Recorder {
                 );
                 let region = origin(split.node as usize)
                     .map_or(0, |(above, side)| tree.splits[above].region + side as u32);
-                tree.splits[at].region =
-                    1 + 2 * intern(Division { region, rule }, &mut self.splits, &mut draws.splits);
+                let number = intern(Division { region, rule }, &mut self.splits, &mut draws.splits);
+                if number as usize == draws.right_shares.len() {
+                    let [left, right] = split.weights.map(|weight| weight.max(f64::MIN_POSITIVE));
+                    draws.right_shares.push((right / (left + right)) as f32);
+                }
+                tree.splits[at].region = 1 + 2 * number;
             }
             draws.edits.push([place, tree.splits[at].region + tree.splits[at].lighter() as u32]);
         }
@@ -105,6 +109,7 @@ impl Recorder {
         self.draws.edits.truncate(self.recorded_edits);
         self.draws.edits.shrink_to_fit();
         self.draws.amounts.shrink_to_fit();
+        self.draws.right_shares.shrink_to_fit();
         self.draws
     }
 }

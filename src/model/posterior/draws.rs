@@ -29,6 +29,8 @@ pub struct Extent {
 pub struct Draws {
     pub(crate) rules: Vec<Rule>,
     pub(crate) splits: Vec<Division>,
+    /// For each split, its right side's share of the training weight.
+    pub(crate) right_shares: Vec<f32>,
     pub(crate) extents: Vec<Extent>,
     /// A term's place and its new region.
     pub(crate) edits: Vec<[u32; 2]>,
@@ -86,6 +88,11 @@ impl Draws {
             division.region as usize <= 2 * split && (division.rule as usize) < self.rules.len()
         };
         ensure!(self.splits.iter().enumerate().all(is_sound), "a split refers to nothing");
+        ensure!(
+            self.right_shares.len() == self.splits.len()
+                && self.right_shares.iter().all(|share| (0.0..=1.0).contains(share)),
+            "a split lacks its share of the weight"
+        );
         let (mut edits, mut amounts, mut terms) = (&self.edits[..], 0, 0);
         for extent in &self.extents {
             let in_range = |&[place, region]: &[u32; 2]| {
