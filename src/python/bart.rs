@@ -94,7 +94,7 @@ pub fn fit_bart(
 }
 
 #[pyclass(name = "Posterior", module = "weald._core", frozen)]
-pub struct PyPosterior(Sampled);
+pub struct PyPosterior(pub Sampled);
 
 #[pymethods]
 impl PyPosterior {
@@ -115,6 +115,26 @@ impl PyPosterior {
 
     fn categorical(&self) -> Vec<(usize, bool)> {
         categorical(self.0.posterior().schema())
+    }
+
+    /// The classes in the order in which the stages part them from the rest.
+    #[getter]
+    fn class_order(&self) -> Vec<u32> {
+        self.0.posterior().class_order().to_vec()
+    }
+
+    /// The draws of the weighted mean over the rows, for each output that `draws` has.
+    fn mean_draws<'py>(
+        &self,
+        py: Python<'py>,
+        table: PyTable,
+        threads: usize,
+        weights: Option<PyReadonlyArray1<f64>>,
+    ) -> Predicted<'py> {
+        let weights = weights.map(|weights| weights.as_array().to_vec());
+        predict(py, table, threads, |table, exec| {
+            self.0.posterior().mean_draws(table, weights.as_deref(), exec)
+        })
     }
 
     fn predict<'py>(&self, py: Python<'py>, table: PyTable, threads: usize) -> Predicted<'py> {

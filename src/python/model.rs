@@ -10,7 +10,7 @@ use super::table::PyTable;
 use super::training::{PyTraining, unseen};
 use crate::data::{Level, Schema, Table};
 use crate::error::ensure;
-use crate::model::{Prediction, Rule, Test};
+use crate::model::{Link, Prediction, Rule, Test};
 use crate::{Exec, Model, Saved};
 
 pub type Matrix<'py> = Bound<'py, PyArray2<f64>>;
@@ -67,6 +67,38 @@ impl PyModel {
     #[getter]
     fn n_trees(&self) -> usize {
         self.0.trees().len()
+    }
+
+    #[getter]
+    fn n_splits(&self) -> usize {
+        self.0.trees().iter().map(|tree| tree.splits().len()).sum()
+    }
+
+    /// The link's name, and what it multiplies the raw outputs by.
+    #[getter]
+    fn link(&self) -> (&'static str, f64) {
+        match *self.0.link() {
+            Link::Identity => ("identity", 1.0),
+            Link::Mean => ("mean", 1.0),
+            Link::Exp => ("exp", 1.0),
+            Link::Logistic(factor) => ("logistic", factor),
+            Link::Softmax(factor) => ("softmax", factor),
+            Link::Median(_) => ("median", 1.0),
+        }
+    }
+
+    /// A checksum of each column, as the model reads it.
+    fn fingerprint<'py>(
+        &self,
+        py: Python<'py>,
+        table: PyTable,
+        threads: usize,
+    ) -> PyResult<Bound<'py, PyArray1<u32>>> {
+        let table = table.borrow()?;
+        Ok(PyArray1::from_vec(
+            py,
+            Call::on(threads).run(py, |exec| self.0.schema().fingerprint(&table, exec))?,
+        ))
     }
 
     fn categorical(&self) -> Vec<(usize, bool)> {

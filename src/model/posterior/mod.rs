@@ -1,6 +1,7 @@
 //! BART's posterior: many draws of a sum of trees.
 
 mod draws;
+mod explain;
 mod interval;
 mod predict;
 mod rule;
