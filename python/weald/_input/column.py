@@ -112,6 +112,26 @@ def from_times(codes: Array, values: Sequence[Any], meaning: str) -> Column:
     return Column(np.append(numbers, np.nan)[codes], meaning=meaning, zoned=zoned)
 
 
+def decoded(column: Column) -> Array:
+    """A column's values as a user would write them. NaN or NaT is missing."""
+    data = column.data
+    if column.values is not None:
+        has_gaps = bool((data < 0).any())
+        is_plain = not has_gaps and len(set(map(type, column.values))) == 1
+        is_plain = is_plain and not isinstance(column.values[0], str)
+        kind = float if column.meaning in TEMPORAL else None if is_plain else object
+        data = np.array(column.values + [np.nan] * has_gaps, kind)[data]
+    if column.meaning == "boolean" and not (data != data).any():
+        return data.astype(bool)
+    if column.meaning not in TEMPORAL:
+        return data
+    times = np.round(data).astype("m8[us]" if column.meaning == "timedelta" else "M8[us]")
+    if column.meaning != "time":
+        return times
+    distinct, places = np.unique(times, return_inverse=True)
+    return np.array([each.time() if each else np.nan for each in distinct.tolist()], object)[places]
+
+
 def _moment(value: Any) -> Any:
     value = getattr(value, "start_time", value)  # A pandas period
     if hasattr(value, "to_datetime64"):  # pandas keeps nanoseconds

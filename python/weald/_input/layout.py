@@ -110,6 +110,8 @@ class Layout:
 
     def read(self, X: Any, owner: str) -> Table:
         """X with the training columns, in their order."""
+        if isinstance(X, Table):  # It has been read already.
+            return X
         table = open_table(X)
         labels = table.labels if isinstance(table, Frame) else None
         if isinstance(table, Frame):
@@ -166,7 +168,7 @@ class Layout:
         for index, column in enumerate(columns):
             expected = self.meanings.get(index, "numeric")
             if column.meaning != expected and (expected in TEMPORAL or column.meaning in TEMPORAL):
-                columns[index] = column = _convert(column, expected, table.title(index))
+                columns[index] = column = convert(column, expected, table.title(index))
             if column.zoned != (index in self.zoned) and not column.is_empty():
                 warnings.warn(
                     f"{table.title(index)} has a time zone in only one of training and prediction. "
@@ -177,7 +179,7 @@ class Layout:
         return table._replace(columns=columns)
 
 
-def _convert(column: Column, expected: str, title: str) -> Column:
+def convert(column: Column, expected: str, title: str) -> Column:
     """Only gaps, or dates and times written in ISO 8601, can stand in for another kind."""
     if column.is_empty():
         return Column(np.full(len(column.data), np.nan))

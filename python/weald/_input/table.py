@@ -22,6 +22,17 @@ class Table(NamedTuple):
     def title(self, column: int) -> str:
         return f"Column {self.names[column]!r}" if self.names else f"Column {column}"
 
+    def column(self, index: int) -> Column:
+        if self.columns is not None:
+            return self.columns[index]
+        if self.grid is not None:
+            return from_array(self.grid[:, index])
+        return from_array(self.matrix()[:, [index]].toarray()[:, 0])
+
+    def matrix(self) -> Any:
+        """A sparse table as SciPy's array, over the same memory."""
+        return scipy.sparse.csr_array(self.sparse[:3], self.shape)
+
 
 def open_table(X: Any) -> Table | Frame:
     """A frame is left unread, so that its columns can be matched by name first."""
@@ -29,7 +40,7 @@ def open_table(X: Any) -> Table | Frame:
     if type(X) is not np.ndarray and (frame := as_frame(X)) is not None:
         opened, shape = frame, (frame.rows, len(frame.labels))
     else:
-        opened = _from_sparse(X) if scipy.sparse.issparse(X) else _from_array_like(X)
+        opened = from_sparse(X) if scipy.sparse.issparse(X) else _from_array_like(X)
         shape = opened.shape
     for size, what in zip(shape, ("sample", "feature"), strict=True):
         if size == 0:
@@ -75,7 +86,7 @@ def _from_array_like(X: Any) -> Table:
     return by_columns(array)
 
 
-def _from_sparse(X: Any) -> Table:
+def from_sparse(X: Any) -> Table:
     _check_dimensions(X)
     X = X.tocsr()
     parts = (readable(X.data), np.ascontiguousarray(X.indices), np.ascontiguousarray(X.indptr))
