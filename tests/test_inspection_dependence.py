@@ -90,10 +90,20 @@ def test_other_estimators_agree_with_scikit_learn(model, table):
     assert_agrees(model, X, [1], grid_resolution=4, method="brute")
 
 
+def test_a_class_without_weight(table):
+    X, y = table[0], np.digitize(table[1], [-1, 1])
+    model = weald.HistGradientBoostingClassifier(max_iter=5).fit(X, y, sample_weight=y != 1)
+    for response_method in ("predict_proba", "decision_function"):
+        assert_agrees(model, X, [0], grid_resolution=5, response_method=response_method)
+
+
 def test_several_outputs_and_many_rows(rng):
     X = rng.normal(size=(40_000, 3))
     model = weald.RandomForestRegressor(3, max_depth=4).fit(X[:500], X[:500, :2] * X[:500, 2:])
     assert_agrees(model, X, [2], grid_resolution=3, sample_weight=rng.random(len(X)))
+    found = [partial_dependence(model.set_params(n_jobs=n), X, 2).average for n in (1, 3)]
+    np.testing.assert_array_equal(*found)
+    model = weald.HistGradientBoostingClassifier(max_iter=5).fit(X[:500], X[:500, 2] > X[:500, 0])
     found = [partial_dependence(model.set_params(n_jobs=n), X, 2).average for n in (1, 3)]
     np.testing.assert_array_equal(*found)
 

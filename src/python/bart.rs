@@ -123,20 +123,6 @@ impl PyPosterior {
         self.0.posterior().class_order().to_vec()
     }
 
-    /// The draws of the weighted mean over the rows, for each output that `draws` has.
-    fn mean_draws<'py>(
-        &self,
-        py: Python<'py>,
-        table: PyTable,
-        threads: usize,
-        weights: Option<PyReadonlyArray1<f64>>,
-    ) -> Predicted<'py> {
-        let weights = weights.map(|weights| weights.as_array().to_vec());
-        predict(py, table, threads, |table, exec| {
-            self.0.posterior().mean_draws(table, weights.as_deref(), exec)
-        })
-    }
-
     fn predict<'py>(&self, py: Python<'py>, table: PyTable, threads: usize) -> Predicted<'py> {
         predict(py, table, threads, |table, exec| self.0.posterior().predict(table, exec))
     }

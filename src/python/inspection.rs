@@ -46,31 +46,35 @@ pub fn shap_values<'py>(
     Ok((PyArray1::from_vec(py, found.features), PyArray1::from_vec(py, found.values), found.base, unseen))
 }
 
-/// For each grid point, a model's mean raw outputs, or the draws of a posterior's mean.
+/// For each grid point, a model's mean prediction or `raw` outputs, or a posterior's draws of it.
 #[pyfunction]
 pub fn partial_dependence<'py>(
     py: Python<'py>,
     model: SumOfTrees,
-    features: Vec<usize>,
-    grid: PyTable,
+    grid: (Vec<usize>, PyTable),
     table: Option<PyTable>,
     weights: Option<PyReadonlyArray1<f64>>,
+    raw: bool,
     threads: usize,
 ) -> Predicted<'py> {
     let table = table.as_ref().map(PyTable::borrow).transpose()?;
     let weights = weights.map(|weights| weights.as_array().to_vec());
-    let (additive, posterior) = match &model {
-        SumOfTrees::Model(_) => (model.additive()?, None),
-        SumOfTrees::Posterior(sampled) => (model.additive()?, Some(sampled.get().0.posterior())),
-    };
-    predict(py, grid, threads, |grid, exec| {
-        let query =
-            Dependence { features: &features, grid, table: table.as_ref(), weights: weights.as_deref() };
-        posterior.map_or_else(
-            || additive.dependence(&query, exec),
-            |posterior| posterior.dependence_draws(&query, exec),
-        )
-    })
+    let (features, grid, table, weights) = (&grid.0[..], grid.1, table.as_ref(), weights.as_deref());
+    match &model {
+        SumOfTrees::Posterior(sampled) => {
+            let posterior = sampled.get().0.posterior();
+            predict(py, grid, threads, |grid, exec| {
+                posterior.dependence_draws(&Dependence { features, grid, table, weights }, exec)
+            })
+        }
+        SumOfTrees::Model(model) => {
+            let model = &model.get().0;
+            predict(py, grid, threads, |grid, exec| {
+                let query = &Dependence { features, grid, table, weights };
+                if raw { model.additive()?.dependence(query, exec) } else { model.dependence(query, exec) }
+            })
+        }
+    }
 }
 
 /// Returns what gives each tree's out-of-bag rows, for a fit to `rows` rows with these weights.

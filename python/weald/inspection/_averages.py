@@ -1,7 +1,6 @@
 """The ways to average a model's response over rows, at each point of a grid."""
 
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,8 @@ from ._grid import Axis
 #: One pass over the regions costs about as much as predicting at one grid point for every this
 #: many splits that a tree has.
 _SPLITS_PER_POINT = 32
+#: Through a link, one pass holds a raw score for each point, output and row of a block.
+_MOST_CARRIED = 1 << 17
 _MOST_INDIVIDUAL = 1 << 30
 
 
@@ -32,15 +33,12 @@ def n_points(axes: list[Axis]) -> int:
     return math.prod(len(axis.values) for axis in axes)
 
 
-def _at_each_point(X: Any, axes: list[Axis]) -> Iterator[Any]:
-    return overwritten(X, [axis.feature for axis in axes], [axis.values for axis in axes])
-
-
 def by_predicting(
     estimator: Any, method: str, X: Any, axes: list[Axis], weights: Array | None, keeps_rows: bool
 ) -> Curves:
     averages, individual = [], None
-    for point, each in enumerate(_at_each_point(X, axes)):
+    tables = overwritten(X, [axis.feature for axis in axes], [axis.values for axis in axes])
+    for point, each in enumerate(tables):
         response = np.asarray(getattr(estimator, method)(each), float)
         response = response.reshape(len(response), -1).T
         response = response[1:] if method != "predict" and len(response) == 2 else response
@@ -63,47 +61,45 @@ def _room(shape: tuple[int, ...], points: int) -> Array:
 
 
 def is_worth_one_pass(estimator: Any, method: str, axes: list[Axis]) -> bool:
-    """Whether the response is a sum of trees, and one pass is quicker than predicting."""
-    model = getattr(estimator, "_model", None)
-    if not isinstance(model, _core.Model):
+    """Whether the model is a sum of trees, and one pass is quicker than predicting."""
+    model, points = estimator._model, n_points(axes)
+    if not isinstance(model, _core.Model) or model.link[0] == "median":
         return False
-    is_sum = method == "decision_function" or model.link[0] in ("identity", "mean")
-    return is_sum and model.n_splits <= _SPLITS_PER_POINT * n_points(axes) * model.n_trees
+    is_linked = method != "decision_function" and model.link[0] not in ("identity", "mean")
+    if is_linked and points * len(model.baseline) > _MOST_CARRIED:
+        return False
+    return model.n_splits <= _SPLITS_PER_POINT * points * model.n_trees
 
 
 def in_one_pass(
-    estimator: Any, table: Table | None, axes: list[Axis], weights: Array | None, start: Any = 0.0
+    estimator: Any, table: Table | None, axes: list[Axis], weights: Array | None, raw: bool
 ) -> Curves:
-    """Without a table, the average is over the training weight in the trees."""
-    raw = _from_engine(estimator, table, axes, weights) - start
+    """Without a table, the average is over the training weight in the trees.
+
+    As in scikit-learn, that leaves out the score that boosting starts from.
+    """
+    means = _from_engine(estimator, table, axes, weights, raw)
+    means = means - estimator._model.baseline if table is None else means
     if (present := getattr(estimator, "_present", None)) is not None:
-        raw = _outputs.decisions(raw, present, estimator.n_classes_).reshape(len(raw), -1)
-    return Curves((raw[:, 1:] if estimator._classes and raw.shape[1] == 2 else raw).T)
+        if raw:
+            means = _outputs.decisions(means, present, estimator.n_classes_).reshape(len(means), -1)
+        else:
+            means = estimator._whole(means)
+    return Curves((means[:, 1:] if estimator._classes and means.shape[1] == 2 else means).T)
 
 
 def of_posterior(
     estimator: Any, table: Table | None, axes: list[Axis], weights: Array | None, coverage: float
 ) -> Curves:
     """Each draw is averaged over the rows first, and the band is of those averages."""
-
-    def summarised(draws: Array) -> Array:
-        ends = np.quantile(draws, [(1 - coverage) / 2, (1 + coverage) / 2], axis=1)
-        return np.column_stack([draws.mean(axis=1), *ends])
-
-    if not estimator._classes:
-        figures = summarised(_from_engine(estimator, table, axes, weights))[None]
-    else:
-        by_point = []
-        for each in _at_each_point(table, axes):
-            draws, unseen = estimator._model.mean_draws(each, estimator._threads(), weights)
-            warn_of_unseen(unseen)
-            by_point.append(summarised(draws))
-        figures = np.stack(by_point, axis=1)
-    return Curves(figures[:, :, 0], interval=figures[:, :, 1:])
+    draws, (chains, each, _) = _from_engine(estimator, table, axes, weights), estimator._model.shape
+    draws = draws.reshape(len(draws), -1, chains * each)
+    ends = np.quantile(draws, [(1 - coverage) / 2, (1 + coverage) / 2], axis=2)
+    return Curves(draws.mean(axis=2).T, interval=ends.T)
 
 
 def _from_engine(
-    estimator: Any, table: Table | None, axes: list[Axis], weights: Array | None
+    estimator: Any, table: Table | None, axes: list[Axis], weights: Array | None, raw: bool = False
 ) -> Array:
     places = np.indices([len(axis.values) for axis in axes]).reshape(len(axes), -1)
     columns = [from_array(axis.values) for axis in axes]
@@ -111,7 +107,7 @@ def _from_engine(
     grid = Table((n_points(axes), len(axes)), columns=columns, names=[axis.name for axis in axes])
     features, threads = [axis.feature for axis in axes], estimator._threads()
     found, unseen = _core.partial_dependence(
-        estimator._model, features, grid, table, weights, threads
+        estimator._model, (features, grid), table, weights, raw, threads
     )
     warn_of_unseen(unseen)
     return found

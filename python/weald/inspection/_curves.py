@@ -149,6 +149,8 @@ class PartialDependence(Printed, Bunch):
             ax = axes(ax)
             handles = [_curve(ax, values, line) for line in lines]
             ax.set(xlabel=name, ylabel=response)
+            if values.dtype.kind == "M":
+                ax.tick_params("x", labelrotation=30)
         if len(lines) > 1:
             ax.legend(handles, [label(line.name) for line in lines], title=by and label(by))
         return ax
@@ -206,6 +208,7 @@ def _curve(ax: Any, values: Array, line: _Line) -> Any:
         ax.fill_between(values[at], *line.interval[at].T, color=colour, alpha=0.25, lw=0)
     for level in line.average[missing][:1]:
         ax.axhline(level, color=colour, linestyle=":")
+        ax.autoscale_view()
         across = ax.get_yaxis_transform()
         ax.text(0.99, level, "missing", color=colour, ha="right", va="bottom", transform=across)
     return drawn

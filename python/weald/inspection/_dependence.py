@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import _core, _params
 from .._base import Base, Estimator
-from .._input import Array, Layout, Table
+from .._input import Array, Table
 from .._input.frames import Frame
 from .._input.table import open_table
 from .._input.targets import read_weights
@@ -78,33 +78,20 @@ def partial_dependence(
             "None. Use method='brute'."
         )
     opened = open_table(X)
-    layout = _layout_of(opened, estimator, feature_names)
-    given = np.ravel(np.array(features, object)).tolist()
-    chosen = layout.positions(given, "features")
+    layout = _grid.layout_of(opened, estimator, feature_names)
+    chosen = layout.positions(np.ravel(np.array(features, object)).tolist(), "features")
     if not chosen or len(set(chosen)) < len(chosen):
         raise ValueError(f"features must name one column or more, each once. Got {features!r}.")
-    declared = [] if categorical_features is None else categorical_features
-    declared = layout.positions(declared, "categorical_features")
-    custom = {layout.position(k, "custom_values"): v for k, v in (custom_values or {}).items()}
+    declared = () if categorical_features is None else categorical_features
+    wishes = _grid.Wishes(
+        layout.positions(declared, "categorical_features"),
+        {layout.position(k, "custom_values"): v for k, v in (custom_values or {}).items()},
+        grid_resolution,
+        (percentiles[0], percentiles[1]),
+    )
     names = column_names(layout.labels, layout.n_features)
-
     table = estimator._table(X) if _reads_tables(estimator) else None
-    axes = []
-    for place in chosen:
-        feature, is_categorical = _in_schema(estimator, opened, place)
-        if table is not None:
-            column = table.column(feature)
-        elif isinstance(opened, Frame):
-            feature, column = place, opened.read(opened.series[place])
-        else:
-            feature, column = place, opened.column(place)
-        is_categorical = _grid.has_levels(column) if is_categorical is None else is_categorical
-        is_categorical |= place in declared
-        if place in custom:
-            values = _grid.custom_grid(custom[place], column, names[place])
-        else:
-            values = _grid.grid(column, names[place], is_categorical, grid_resolution, percentiles)
-        axes.append(Axis(feature, names[place], values, is_categorical))
+    axes = [_grid.axis(estimator, opened, table, place, names[place], wishes) for place in chosen]
     if (points := _averages.n_points(axes)) > _MOST_POINTS:
         raise ValueError(
             f"The grid has {points} points, and the limit is {_MOST_POINTS}. All of features vary "
@@ -112,25 +99,20 @@ def partial_dependence(
         )
 
     rows = opened.rows if isinstance(opened, Frame) else opened.shape[0]
-    weights = _read_weights(sample_weight, rows)
+    weights = read_weights(sample_weight, rows)
+    weights = None if weights is None else weights / weights.max()
     if table is not None and method == "recursion":
         curves, units = _by_recursion(estimator, response_method, axes, coverage)
     elif method == "recursion" or (
         method == "auto" and kind == "average" and weights is None and _recurses(estimator, axes)
     ):
-        settings = {"percentiles": tuple(percentiles), "grid_resolution": grid_resolution}
-        settings |= {"response_method": response_method, "categorical_features": declared or None}
-        settings |= {"custom_values": custom} if custom else {}
-        curves, axes = _by_scikit_learn(estimator, X, axes, settings)
+        curves, axes = _by_scikit_learn(estimator, X, axes, response_method, wishes)
         units = _units(estimator, "decision_function" if is_classifier(estimator) else "predict")
     else:
         curves = _over_rows(estimator, response, X, table, axes, weights, kind, coverage)
         units = _units(estimator, response)
-    classes = [np.asarray(estimator.classes_)] if is_classifier(estimator) else []
-    outputs = output_names(classes, len(curves.average))
-    outputs = (
-        outputs if len(outputs) == len(curves.average) else output_names([], len(curves.average))
-    )
+    count, classes = len(curves.average), getattr(estimator, "classes_", ())
+    outputs = output_names([np.asarray(classes)] if count <= len(classes) else [], count)
     return PartialDependence.of(curves, axes, kind, outputs, units, coverage)
 
 
@@ -169,41 +151,6 @@ def _reads_tables(estimator: Any) -> bool:
     return is_own and "_model" in vars(estimator) and vars(estimator).get("_init") is None
 
 
-def _layout_of(opened: Table | Frame, estimator: Any, feature_names: Any) -> Layout:
-    """The columns of X in its own order, named by the caller, by X or else by the estimator."""
-    if isinstance(opened, Frame):
-        count, labels = len(opened.labels), opened.labels
-    else:
-        count, labels = opened.shape[1], list(getattr(estimator, "feature_names_in_", ()))
-    if feature_names is not None:
-        labels = list(feature_names)
-        if len(set(labels)) != count or len(labels) != count:
-            raise ValueError(
-                f"feature_names must have a name of its own for each of {count} columns."
-            )
-    return Layout(count, labels if labels and len(labels) == count else None, {}, frozenset())
-
-
-def _in_schema(estimator: Any, opened: Table | Frame, place: int) -> tuple[int, bool | None]:
-    """Where a column of X is among a weald model's, and whether that takes it as categorical."""
-    if not isinstance(estimator, Base) or "_layout" not in vars(estimator):
-        return place, None
-    known = estimator._layout.labels
-    if isinstance(opened, Frame) and known is not None and set(opened.labels) == set(known):
-        place = known.index(opened.labels[place])
-    mask = estimator.is_categorical_
-    return place, mask is not None and place < len(mask) and bool(mask[place])
-
-
-def _read_weights(sample_weight: Any, rows: int) -> Array | None:
-    weights = read_weights(sample_weight, rows)
-    if weights is None:
-        return None
-    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-        raise ValueError("sample_weight must be finite, with none negative and not all zero.")
-    return np.asarray(weights / weights.max())
-
-
 def _over_rows(
     estimator: Any,
     response: str,
@@ -226,7 +173,9 @@ def _over_rows(
         bands = _averages.of_posterior(estimator, table, axes, weights, coverage)
         return bands._replace(individual=rows and rows.individual)
     if not keeps_rows and _averages.is_worth_one_pass(estimator, response, axes):
-        return _averages.in_one_pass(estimator, table, axes, weights)
+        return _averages.in_one_pass(
+            estimator, table, axes, weights, response == "decision_function"
+        )
     return _averages.by_predicting(estimator, response, table, axes, weights, keeps_rows)
 
 
@@ -246,8 +195,7 @@ def _by_recursion(
             "With the 'recursion' method, the response_method must be 'decision_function'. Got "
             "predict_proba. Use method='brute' for probabilities."
         )
-    # As in scikit-learn, this method leaves out the score that boosting starts from.
-    curves = _averages.in_one_pass(estimator, None, axes, None, np.array(model.baseline))
+    curves = _averages.in_one_pass(estimator, None, axes, None, raw=True)
     return curves, raw_units(estimator) + (
         ", less the starting score" if any(model.baseline) else ""
     )
@@ -268,11 +216,19 @@ def _recurses(estimator: Any, axes: list[Axis]) -> bool:
 
 
 def _by_scikit_learn(
-    estimator: Any, X: Any, axes: list[Axis], settings: dict[str, Any]
+    estimator: Any, X: Any, axes: list[Axis], response_method: str, wishes: _grid.Wishes
 ) -> tuple[Curves, list[Axis]]:
     """Only scikit-learn can follow its own trees."""
     from sklearn.inspection import partial_dependence as theirs
 
+    settings: dict[str, Any] = {
+        "response_method": response_method,
+        "percentiles": wishes.percentiles,
+        "grid_resolution": wishes.resolution,
+        "categorical_features": wishes.categorical or None,
+    }
+    if wishes.custom:  # scikit-learn has this parameter from 1.7 on.
+        settings["custom_values"] = wishes.custom
     found = theirs(estimator, X, [axis.feature for axis in axes], method="recursion", **settings)
     axes = [axis._replace(values=v) for axis, v in zip(axes, found["grid_values"], strict=True)]
     return Curves(found["average"].reshape(len(found["average"]), -1)), axes

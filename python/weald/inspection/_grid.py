@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import sklearn
 
-from .._input import Array
+from .._base import Base
+from .._input import Array, Layout, Table
 from .._input.column import TEMPORAL, Column, decoded, from_array, is_missing
+from .._input.frames import Frame
 from .._input.layout import convert
 
 #: Before 1.10, scikit-learn's grid ends at SciPy's `mquantiles` instead of NumPy's quantiles.
@@ -23,14 +25,74 @@ class Axis(NamedTuple):
     is_categorical: bool
 
 
-def has_levels(column: Column) -> bool:
+class Wishes(NamedTuple):
+    """What the caller asked of the grid. Columns are positions in X."""
+
+    categorical: list[int]
+    custom: dict[int, Any]
+    resolution: int
+    percentiles: tuple[float, float]
+
+
+def axis(
+    estimator: Any,
+    opened: Table | Frame,
+    table: Table | None,
+    place: int,
+    name: str,
+    wishes: Wishes,
+) -> Axis:
+    """For a column of X. Given X as the model's own `table`, its position is the one there."""
+    feature, is_categorical = _in_schema(estimator, opened, place)
+    if table is not None:
+        column = table.column(feature)
+    elif isinstance(opened, Frame):
+        feature, column = place, opened.read(opened.series[place])
+    else:
+        feature, column = place, opened.column(place)
+    is_categorical = _has_levels(column) if is_categorical is None else is_categorical
+    is_categorical |= place in wishes.categorical
+    if place in wishes.custom:
+        values = _custom_grid(wishes.custom[place], column, name)
+    else:
+        values = _grid(column, name, is_categorical, wishes.resolution, wishes.percentiles)
+    return Axis(feature, name, values, is_categorical)
+
+
+def layout_of(opened: Table | Frame, estimator: Any, feature_names: Any) -> Layout:
+    """The columns of X in its own order, named by the caller, by X or else by the estimator."""
+    if isinstance(opened, Frame):
+        count, labels = len(opened.labels), opened.labels
+    else:
+        count, labels = opened.shape[1], list(getattr(estimator, "feature_names_in_", ()))
+    if feature_names is not None:
+        labels = list(feature_names)
+        if len(set(labels)) != count or len(labels) != count:
+            raise ValueError(
+                f"feature_names must have a name of its own for each of {count} columns."
+            )
+    return Layout(count, labels if labels and len(labels) == count else None, {}, frozenset())
+
+
+def _in_schema(estimator: Any, opened: Table | Frame, place: int) -> tuple[int, bool | None]:
+    """Where a column of X is among a weald model's, and whether that takes it as categorical."""
+    if not isinstance(estimator, Base) or "_layout" not in vars(estimator):
+        return place, None
+    known = estimator._layout.labels
+    if isinstance(opened, Frame) and known is not None and set(opened.labels) == set(known):
+        place = known.index(opened.labels[place])
+    mask = estimator.is_categorical_
+    return place, mask is not None and place < len(mask) and bool(mask[place])
+
+
+def _has_levels(column: Column) -> bool:
     """Whether a column is categorical, where no model's schema says."""
     if column.values is None:
         return False
     return column.coding != "text" or any(isinstance(value, str) for value in column.values)
 
 
-def custom_grid(given: Any, column: Column, name: str) -> Array:
+def _custom_grid(given: Any, column: Column, name: str) -> Array:
     values = np.asarray(given)
     if values.ndim != 1 or not len(values):
         raise ValueError(
@@ -44,7 +106,7 @@ def custom_grid(given: Any, column: Column, name: str) -> Array:
     return decoded(read if read.meaning == column.meaning else convert(read, column.meaning, title))
 
 
-def grid(
+def _grid(
     column: Column,
     name: str,
     is_categorical: bool,

@@ -10,7 +10,7 @@ import scipy.sparse
 from .. import _core, _outputs
 from .._base import warn_of_unseen
 from .._input import Array, Table
-from .._input.column import decoded
+from .._input.column import Column, decoded
 from .._report import Report
 from ._models import column_names, output_names, raw_units, require_trees
 from ._results import Printed, bars, choose_output, largest
@@ -53,8 +53,8 @@ class ShapValues(Printed):
         return np.array([abs(self._of(i)).mean(axis=0) for i in range(len(self.output_names))])
 
     def _cells(self, row: int, features: Array) -> list[str]:
-        values = (decoded(self._table.column(feature))[row] for feature in features)
-        return [_cell(value) for value in values]
+        columns = (self._table.column(feature) for feature in features)
+        return [_cell(decoded(each._replace(data=each.data[[row]]))[0]) for each in columns]
 
     def summary(self) -> Report:
         """Each column's mean absolute value, largest first; for one row, the values themselves."""
@@ -131,9 +131,7 @@ class ShapValues(Printed):
             values = values.reshape(*values.shape[:2], *self.base_values.shape[1:])
             data = table.matrix()[:, used].toarray()
         elif table.columns is not None:
-            # The plots take their colours from `data`, and their labels from `display_data`.
-            data = np.column_stack([_colours(column) for column in table.columns])
-            shown = np.column_stack([decoded(column).astype(object) for column in table.columns])
+            data, shown = map(np.column_stack, zip(*map(_for_shap, table.columns), strict=True))
         return shap.Explanation(
             values,
             base_values=self.base_values,
@@ -154,10 +152,13 @@ def _cell(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float | np.floating) else str(value)
 
 
-def _colours(column: Any) -> Array:
+def _for_shap(column: Column) -> tuple[Array, Array]:
+    """The numbers that shap's plots place and colour a column by, and what they print for it."""
+    shown = decoded(column).astype(object)
     if column.values is None:
-        return np.asarray(column.data, float)
-    return np.where((column.data >= 0) & (column.coding == "ordered"), column.data, np.nan)
+        return column.data.astype(float), shown
+    is_gap = column.data < 0
+    return np.where(is_gap, len(column.values), column.data), np.where(is_gap, "missing", shown)
 
 
 def shap_values(model: Any, X: Any, *, offset: Any = None) -> ShapValues:

@@ -41,6 +41,27 @@ pub struct Draws {
     pub(crate) mean: OnceLock<(Vec<u32>, Vec<f32>)>,
 }
 
+/// The draws that have yet to be read.
+pub struct Reader<'a> {
+    regions: Vec<u32>,
+    extents: &'a [Extent],
+    edits: &'a [[u32; 2]],
+    amounts: &'a [f32],
+}
+
+impl Reader<'_> {
+    /// The next draw's regions and amounts.
+    #[inline(always)]
+    pub fn read(&mut self) -> (&[u32], &[f32]) {
+        let extent = self.extents.split_off_first().expect("another draw");
+        self.regions.resize(extent.terms as usize, 0);
+        for &[place, region] in self.edits.split_off(..extent.edits as usize).expect("checked") {
+            self.regions[place as usize] = region;
+        }
+        (&self.regions, self.amounts.split_off(..self.regions.len()).expect("checked"))
+    }
+}
+
 impl Draws {
     pub fn len(&self) -> usize {
         self.extents.len()
@@ -49,14 +70,14 @@ impl Draws {
     /// Calls `visit` with each draw's regions and amounts.
     #[inline(always)]
     pub fn replay(&self, mut visit: impl FnMut((&[u32], &[f32]))) {
-        let (mut regions, mut edits, mut amounts) = (Vec::new(), &self.edits[..], &self.amounts[..]);
-        for extent in &self.extents {
-            regions.resize(extent.terms as usize, 0);
-            for &[place, region] in edits.split_off(..extent.edits as usize).expect("checked") {
-                regions[place as usize] = region;
-            }
-            visit((&regions, amounts.split_off(..regions.len()).expect("checked")));
+        let mut reader = self.reader();
+        for _ in 0..self.len() {
+            visit(reader.read());
         }
+    }
+
+    pub fn reader(&self) -> Reader<'_> {
+        Reader { regions: Vec::new(), extents: &self.extents, edits: &self.edits, amounts: &self.amounts }
     }
 
     /// The terms of the mean draw: one for each region in use.

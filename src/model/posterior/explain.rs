@@ -1,11 +1,8 @@
 //! The posterior as regions, for SHAP values and partial dependence.
 
 use super::{Draws, Posterior, Response, Rule};
-use crate::error::ensure;
-use crate::kernel::bitmap::{slot, sum_terms};
 use crate::model::regions::{Additive, Regions};
-use crate::model::{self, Dependence, Prediction, Test};
-use crate::{Exec, Result, dispatch};
+use crate::model::{self, Test};
 
 impl Posterior {
     /// The classes in the order in which the stages part them from the rest; none in regression.
@@ -37,43 +34,8 @@ impl Posterior {
         }
     }
 
-    /// Each grid point's draws of a regression's partial dependence, chain after chain.
-    pub fn dependence_draws(&self, query: &Dependence, exec: &Exec) -> Result<Prediction> {
-        let Response::Value { center, scale, .. } = self.response else {
-            return Err(crate::Error::Invalid("A classifier's probabilities are not a sum of trees.".into()));
-        };
-        let (bound, width) = (query.bind(&self.schema, exec)?, self.chains * self.draws);
-        ensure!(
-            bound.points().saturating_mul(width) <= 1 << 29,
-            "{width} draws at each of {} grid points do not fit in memory. Lower grid_resolution.",
-            bound.points()
-        );
-        let by_chain = exec.map_if(self.chains >= exec.threads(), &self.stages[0], |chain, _| {
-            let regions = self.regions(0, chain);
-            let (shares, mut sums) = (bound.shares(&regions, exec)?, vec![0.0; bound.points() * self.draws]);
-            let mut scaled = Vec::new();
-            bound.locate_points(&regions, exec, |block, members| {
-                let mut draw = 0;
-                dispatch!(simd => chain.replay(#[inline(always)] |(terms, amounts)| {
-                    scaled.clear();
-                    scaled.extend(terms.iter().zip(amounts).map(|(&region, amount)| amount * shares[region as usize] as f32));
-                    let found = sum_terms(simd, members, (terms, &scaled));
-                    block.clone().enumerate().for_each(|(row, point)| sums[point * self.draws + draw] = found.0[slot(row)]);
-                    draw += 1;
-                }));
-            })?;
-            Ok(sums)
-        });
-        let by_chain: Vec<Vec<f32>> = by_chain.into_iter().collect::<Result<_>>()?;
-        let draws =
-            |point: usize| by_chain.iter().flat_map(move |sums| &sums[point * self.draws..][..self.draws]);
-        let values =
-            (0..bound.points()).flat_map(draws).map(|&sum| center + scale * f64::from(sum)).collect();
-        Ok(Prediction { values, width, unseen: bound.unseen() })
-    }
-
     /// A chain's regions, with no amounts.
-    fn regions(&self, stage: usize, chain: &Draws) -> Regions {
+    pub(super) fn regions(&self, stage: usize, chain: &Draws) -> Regions {
         let mut regions = Regions::new(stage..stage + 1);
         for rule in &chain.rules {
             regions.push_rule(self.on_values(rule));

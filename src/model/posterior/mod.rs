@@ -1,5 +1,6 @@
 //! BART's posterior: many draws of a sum of trees.
 
+mod dependence;
 mod draws;
 mod explain;
 mod interval;

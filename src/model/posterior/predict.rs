@@ -2,7 +2,7 @@
 
 use super::interval::Tail;
 use super::{Binned, Draws, Posterior, Response};
-use crate::data::{Rows, Table, Unseen};
+use crate::data::{Rows, Table};
 use crate::error::ensure;
 use crate::exec::PerWorker;
 use crate::kernel::Simd;
@@ -13,8 +13,6 @@ use crate::{Error, Exec, Result, dispatch};
 
 /// The mean's terms are summed in single precision this many at a time.
 const TERMS_AT_ONCE: usize = 512;
-/// Means over rows are summed in up to this many runs, whatever the number of threads.
-const MOST_RUNS: usize = 64;
 
 /// One block of the rows to predict, and a worker's memory for it.
 struct Block<'a> {
@@ -99,28 +97,6 @@ impl Posterior {
         })
     }
 
-    /// For each output of [`Self::predict_draws`], the draws of its weighted mean over the rows.
-    pub fn mean_draws(&self, table: &Table, weights: Option<&[f64]>, exec: &Exec) -> Result<Prediction> {
-        let total = weights.map_or(table.rows() as f64, |weights| weights.iter().sum());
-        ensure!(
-            total.is_normal() && weights.is_none_or(|weights| weights.len() == table.rows()),
-            "sample_weight must have a finite weight for each row of X, and not all zero."
-        );
-        let (width, skipped, blocks) =
-            (self.chains * self.draws, self.implied(), table.rows().div_ceil(ROWS));
-        let (size, run_blocks) = ((self.outputs() - skipped) * width, blocks.div_ceil(MOST_RUNS));
-        let mut runs = vec![0.0; blocks.div_ceil(run_blocks) * size];
-        let unseen = self.by_task(table, run_blocks, runs.chunks_mut(size), exec, |block, sums| {
-            let first = block.index * ROWS;
-            self.each_row(block, skipped, exec, |row, output, draws| {
-                let share = weights.map_or(1.0, |weights| weights[first + row]) / total;
-                sums[output * width..].iter_mut().zip(draws).for_each(|(sum, draw)| *sum += share * draw);
-            })
-        })?;
-        let values = (0..size).map(|at| runs[at..].iter().step_by(size).sum()).collect();
-        Ok(Prediction { values, width, unseen })
-    }
-
     /// The ends of a central credible interval for what [`Self::predict_draws`] draws.
     pub fn mean_interval(&self, table: &Table, coverage: f64, exec: &Exec) -> Result<Prediction> {
         let tail = tail(coverage)?;
@@ -163,7 +139,7 @@ impl Posterior {
     }
 
     /// How many leading outputs follow from the others, and are not worth their memory.
-    fn implied(&self) -> usize {
+    pub(super) fn implied(&self) -> usize {
         usize::from(matches!(self.response, Response::Class { classes: 2, .. }))
     }
 
@@ -176,67 +152,39 @@ impl Posterior {
         exec: &Exec,
         reducer: impl Fn(&[f64], &mut [f64]) + Sync,
     ) -> Result<Prediction> {
-        let outputs = self.outputs() - skipped;
-        self.by_block(table, outputs * width, exec, |block, out| {
-            self.each_row(block, skipped, exec, |row, output, draws| {
-                reducer(draws, &mut out[(row * outputs + output) * width..][..width])
-            })
-        })
-    }
-
-    fn outputs(&self) -> usize {
-        if let Response::Class { classes, .. } = self.response { classes } else { 1 }
-    }
-
-    /// Calls `visit` with each of a block's rows, each output after the `skipped`, and its draws.
-    fn each_row(
-        &self,
-        block: &mut Block,
-        skipped: usize,
-        exec: &Exec,
-        mut visit: impl FnMut(usize, usize, &[f64]),
-    ) -> Result<()> {
+        let outputs = if let Response::Class { classes, .. } = self.response { classes - skipped } else { 1 };
         let count = self.chains * self.draws;
-        let mut emit = |row: usize, output: u32, draws: &[f64]| {
-            if let Some(output) = (output as usize).checked_sub(skipped) {
-                visit(row, output, draws);
-            }
-        };
-        let mut draws = vec![0.0; count];
-        match &self.response {
-            Response::Value { center, scale, .. } => {
-                block.sum_each_draw(&self.stages[0], exec)?;
-                for (row, sums) in block.sums.chunks(count).enumerate() {
-                    draws
-                        .iter_mut()
-                        .zip(sums)
-                        .for_each(|(draw, &sum)| *draw = center + scale * f64::from(sum));
-                    emit(row, 0, &draws);
+        self.by_block(table, outputs * width, exec, |block, out| {
+            let mut emit = |row: usize, output: u32, draws: &[f64]| {
+                if let Some(output) = (output as usize).checked_sub(skipped) {
+                    reducer(draws, &mut out[(row * outputs + output) * width..][..width]);
                 }
-            }
-            Response::Class { order, offsets, .. } => {
-                let mut rests = vec![1.0; block.rows * count];
-                for ((chains, offset), &class) in self.stages.iter().zip(offsets).zip(order) {
-                    block.sum_each_draw(chains, exec)?;
-                    for (row, (sums, rests)) in
-                        block.sums.chunks(count).zip(rests.chunks_mut(count)).enumerate()
-                    {
-                        dispatch!(_simd => for ((draw, rest), &sum) in draws.iter_mut().zip(rests).zip(sums) {
-                            // The smaller chance would be lost if it were taken from the larger.
-                            let probit = offset + f64::from(sum);
-                            let small = *rest * normal(probit.abs()).1;
-                            (*draw, *rest) = if probit > 0.0 { (*rest - small, small) } else { (small, *rest - small) };
-                        });
-                        emit(row, class, &draws);
+            };
+            let mut draws = vec![0.0; count];
+            match &self.response {
+                Response::Value { center, scale, .. } => {
+                    block.sum_each_draw(&self.stages[0], exec)?;
+                    for (row, sums) in block.sums.chunks(count).enumerate() {
+                        draws.iter_mut().zip(sums).for_each(|(draw, &sum)| *draw = center + scale * f64::from(sum));
+                        emit(row, 0, &draws);
                     }
                 }
-                rests
-                    .chunks(count)
-                    .enumerate()
-                    .for_each(|(row, rests)| emit(row, order[offsets.len()], rests));
+                Response::Class { order, offsets, .. } => {
+                    let mut rests = vec![1.0; block.rows * count];
+                    for ((chains, offset), &class) in self.stages.iter().zip(offsets).zip(order) {
+                        block.sum_each_draw(chains, exec)?;
+                        for (row, (sums, rests)) in block.sums.chunks(count).zip(rests.chunks_mut(count)).enumerate() {
+                            dispatch!(_simd => for ((draw, rest), &sum) in draws.iter_mut().zip(rests).zip(sums) {
+                                (*draw, *rest) = share_out(*rest, offset + f64::from(sum));
+                            });
+                            emit(row, class, &draws);
+                        }
+                    }
+                    rests.chunks(count).enumerate().for_each(|(row, rests)| emit(row, order[offsets.len()], rests));
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     /// Has `predict` fill in `width` zeros for each row of each block.
@@ -247,30 +195,17 @@ impl Posterior {
         exec: &Exec,
         predict: impl Fn(&mut Block, &mut [f64]) -> Result<()> + Sync,
     ) -> Result<Prediction> {
-        let rows = table.rows();
-        let mut values = bytemuck::allocation::try_zeroed_vec(rows.saturating_mul(width)).map_err(|()| {
-            Error::Invalid(format!(
-                "{width} values for each of {rows} rows do not fit in memory. Predict fewer rows at a time."
-            ))
-        })?;
-        let tasks = values.chunks_mut(ROWS * width);
-        let unseen = self.by_task(table, 1, tasks, exec, predict)?;
-        Ok(Prediction { values, width, unseen })
-    }
-
-    /// Gives each of `tasks` the next `blocks` blocks of rows, one after another.
-    fn by_task<'a>(
-        &self,
-        table: &Table,
-        blocks: usize,
-        tasks: impl Iterator<Item = &'a mut [f64]>,
-        exec: &Exec,
-        visit: impl Fn(&mut Block, &mut [f64]) -> Result<()> + Sync,
-    ) -> Result<Vec<Unseen>> {
         let (rows, (tested, places)) = (Rows::Range(0..table.rows()), self.tested());
+        let mut values =
+            bytemuck::allocation::try_zeroed_vec(rows.len().saturating_mul(width)).map_err(|()| {
+                Error::Invalid(format!(
+                    "{width} values for each of {} rows do not fit in memory. Predict fewer rows at a time.",
+                    rows.len()
+                ))
+            })?;
         let features = self.schema.bind(table, &rows, exec)?;
         let columns = &Binned::columns(tested.like(&features, rows, exec)?);
-        let (workers, rows) = (PerWorker::new(exec), table.rows());
+        let blocks = PerWorker::new(exec);
         let make = || Block {
             columns,
             places,
@@ -280,16 +215,22 @@ impl Posterior {
             regions: Vec::new(),
             sums: Vec::new(),
         };
-        exec.try_map(tasks.enumerate(), |(task, out), worker| {
-            workers.with(worker, make, |block| {
-                (task * blocks..rows.div_ceil(ROWS)).take(blocks).try_for_each(|index| {
-                    (block.index, block.rows) = (index, ROWS.min(rows - index * ROWS));
-                    visit(block, out)
-                })
+        exec.try_map(values.chunks_mut(ROWS * width).enumerate(), |(index, out), worker| {
+            blocks.with(worker, make, |block| {
+                (block.index, block.rows) = (index, out.len() / width);
+                predict(block, out)
             })
         })?;
-        Ok(features.unseen().to_vec())
+        Ok(Prediction { values, width, unseen: features.unseen().to_vec() })
     }
+}
+
+/// Parts the chance that remains at a stage into that of its class and that of the later ones.
+#[inline(always)]
+pub(super) fn share_out(rest: f64, probit: f64) -> (f64, f64) {
+    // The smaller chance would be lost if it were taken from the larger.
+    let small = rest * normal(probit.abs()).1;
+    if probit > 0.0 { (rest - small, small) } else { (small, rest - small) }
 }
 
 fn tail(coverage: f64) -> Result<Tail> {
