@@ -169,6 +169,19 @@ def test_values_add_up_in_any_container_batch_or_thread_count(subject, frame):
         np.testing.assert_array_equal(shap_values(model, X[rows]).values, found.values[rows])
 
 
+def test_a_forest_too_large_to_keep_unpacked_is_the_mean_of_its_trees(rng):
+    X, y = rng.normal(size=(5000, 3)), rng.normal(size=5000)
+    forest = weald.RandomForestRegressor(100, random_state=0).fit(X, y)
+    found = shap_values(forest, X[:140])
+    expected = np.mean([shap_values(tree, X[:3]).values for tree in forest], axis=0)
+    np.testing.assert_allclose(found.values[:3], expected, atol=1e-13)
+    alone = shap_values(forest.set_params(n_jobs=3), X[139:140])
+    np.testing.assert_array_equal(alone.values, found.values[139:])
+    np.testing.assert_array_equal(alone.base_values, found.base_values[139:])
+    forest.set_params(n_estimators=2).fit(X, -y)
+    np.testing.assert_allclose(total(shap_values(forest, X[:3])), forest.predict(X[:3]))
+
+
 def test_many_classes_add_up(classifier, table):
     X, y = table[0], np.array(["low", "mid", "high"])[np.digitize(table[1], [-1, 1])]
     model = classifier.make().fit(X, y)

@@ -9,18 +9,18 @@ use super::fit::ForestSettings;
 use super::model::{Predicted, PyModel, predict};
 use super::table::PyTable;
 use super::training::PyTraining;
-use crate::model::{Additive, Dependence, Permutation};
+use crate::model::{Additive, Dependence, Explainer, Permutation};
 use crate::{Exec, Forest, Result};
 
 type Vector<'py, T> = Bound<'py, PyArray1<T>>;
 
 #[derive(FromPyObject)]
-pub enum SumOfTrees<'py> {
-    Model(Bound<'py, PyModel>),
-    Posterior(Bound<'py, PyPosterior>),
+pub enum SumOfTrees {
+    Model(Py<PyModel>),
+    Posterior(Py<PyPosterior>),
 }
 
-impl SumOfTrees<'_> {
+impl SumOfTrees {
     fn additive(&self) -> Result<Additive<'_>> {
         match self {
             Self::Model(model) => model.get().0.additive(),
@@ -32,18 +32,31 @@ impl SumOfTrees<'_> {
 /// The features that have values, the values end to end, each output's base, and any unseen levels.
 type Explained<'py> = (Vector<'py, usize>, Vector<'py, f64>, Vec<f64>, Vec<String>);
 
-#[pyfunction]
-pub fn shap_values<'py>(
-    py: Python<'py>,
+/// A model, with what makes its SHAP values quicker to get again if it is small.
+#[pyclass(name = "Explainer", module = "weald._core", frozen)]
+pub struct PyExplainer {
     model: SumOfTrees,
-    table: PyTable,
     outputs: Vec<usize>,
-    threads: usize,
-) -> PyResult<Explained<'py>> {
-    let (model, table) = (model.additive()?, table.borrow()?);
-    let found = Call::on(threads).run(py, |exec| model.shap(&table, &outputs, exec))?;
-    let unseen = found.unseen.iter().map(ToString::to_string).collect();
-    Ok((PyArray1::from_vec(py, found.features), PyArray1::from_vec(py, found.values), found.base, unseen))
+    ready: Option<Explainer>,
+}
+
+#[pymethods]
+impl PyExplainer {
+    #[new]
+    fn new(py: Python, model: SumOfTrees, outputs: Vec<usize>, threads: usize) -> PyResult<Self> {
+        let ready = Call::on(threads).run(py, |exec| model.additive()?.explainer(&outputs, exec))?;
+        Ok(Self { model, outputs, ready })
+    }
+
+    fn shap_values<'py>(&self, py: Python<'py>, table: PyTable, threads: usize) -> PyResult<Explained<'py>> {
+        let table = table.borrow()?;
+        let found = Call::on(threads).run(py, |exec| match &self.ready {
+            Some(ready) => ready.shap(&table, exec),
+            None => self.model.additive()?.shap(&table, &self.outputs, exec),
+        })?;
+        let unseen = found.unseen.iter().map(ToString::to_string).collect();
+        Ok((PyArray1::from_vec(py, found.features), PyArray1::from_vec(py, found.values), found.base, unseen))
+    }
 }
 
 /// For each grid point, a model's mean prediction or `raw` outputs, or a posterior's draws of it.

@@ -112,10 +112,10 @@ def oob_permutation_importance(
 def _read_training(forest: Any, X: Any, y: Any, sample_weight: Any) -> Training:
     """Which rows a tree left out is known only by their positions in the training table."""
     known: Fingerprint | None = forest._fingerprint
-    if known is None:
+    if known is None or getattr(forest, "_redrawn", False):
         raise ValueError(
-            "A warm start grew this forest on different tables or weights, so the out-of-bag rows "
-            "of its earlier trees are unknown. Use permutation_importance on rows held out."
+            "A warm start grew this forest on different rows, weights or groups, so its earlier "
+            "trees' out-of-bag rows are unknown. Use permutation_importance on rows held out."
         )
     table, training = forest._table(X), None
     if table.shape[0] != forest._rows[0]:

@@ -186,7 +186,9 @@ def shap_values(model: Any, X: Any, *, offset: Any = None) -> ShapValues:
         raise ValueError(f"offset is for gradient boosting, and {name} takes none. Leave it out.")
     table = model._table(X)
     rows, outputs = table.shape[0], _outputs_of(model)
-    used, values, base, unseen = _core.shap_values(engine, table, outputs, model._threads())
+    threads = model._threads()
+    explainer = model._on_demand("shap", lambda: _core.Explainer(engine, outputs, threads))
+    used, values, base, unseen = explainer.shap_values(table, threads)
     warn_of_unseen(unseen)
     values, bases = values.reshape(rows, len(used), len(outputs)), np.tile(base, (rows, 1))
     notes = []
