@@ -151,6 +151,7 @@ def test_every_kind_of_column_in_every_container(model, frame):
 def test_grids(frame):
     X, y = frame
     X = X.assign(digits=(X["age"] % 12).astype(str), hour=[dt.time(age % 3) for age in X["age"]])
+    X["wait"] = pd.to_timedelta(X["age"] % 5, "min")
     model = weald.DecisionTreeRegressor(categorical_features=["age"]).fit(X, y)
 
     def grid(name, **settings):
@@ -169,6 +170,9 @@ def test_grids(frame):
     )
     expected = model.predict(X.assign(size=np.nan, colour="red")).mean()
     assert found.average[0, 1, 0] == pytest.approx(expected)
+    assert (
+        partial_dependence(model, X, "wait").plot(Figure().subplots()).lines[0].get_xdata()[1] == 60
+    )
     with pytest.warns(UserWarning, match="'colour' has levels unseen in training.*pink"):
         grid("colour", custom_values={"colour": ["pink"]})
 

@@ -260,10 +260,12 @@ def test_a_chain_of_distinct_columns_has_its_closed_form(depth):
 
 
 def test_a_very_deep_tree_of_one_column():
-    X, y = np.arange(10_000.0)[:, None], np.arange(10_000) % 2
+    X, y = np.arange(100_001.0)[:, None], np.arange(100_001) % 2
     tree = weald.DecisionTreeRegressor().fit(X, y)
-    assert tree.get_depth() > 9000
-    np.testing.assert_allclose(shap_values(tree, X[::99]).values[:, 0], y[::99] - 0.5, atol=1e-10)
+    assert tree.get_depth() == 100_000
+    np.testing.assert_allclose(
+        shap_values(tree, X[::999]).values[:, 0], y[::999] - y.mean(), atol=1e-10
+    )
 
 
 def test_sparse_rows_give_sparse_values(rng):

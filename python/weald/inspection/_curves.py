@@ -131,8 +131,15 @@ class PartialDependence(Printed, Bunch):
                 return self._draw(ax, 1 - by, lines, response, self.feature_names[by])
         return self._draw_map(axes(ax), average, response)
 
+    def _axis(self, feature: int) -> tuple[Array, str]:
+        """A feature's values and label. matplotlib has no axis for durations."""
+        values, name = self.grid_values[feature], label(self.feature_names[feature])
+        if values.dtype.kind == "m":
+            return values / np.timedelta64(1, "s"), f"{name} (seconds)"
+        return values, name
+
     def _is_listed(self, feature: int) -> bool:
-        values = self.grid_values[feature]
+        values = self._axis(feature)[0]
         return bool(
             self.is_categorical[feature] or values.dtype.kind not in "iufM" or len(values) < 2
         )
@@ -140,7 +147,7 @@ class PartialDependence(Printed, Bunch):
     def _draw(
         self, ax: Any, feature: int, lines: list[_Line], response: str, by: str | None
     ) -> Any:
-        values, name = self.grid_values[feature], label(self.feature_names[feature])
+        values, name = self._axis(feature)
         if self._is_listed(feature):
             ax, handles = _dots(ax, values, lines)
             some = f", {_MOST_LEVELS} of {len(values)}" if len(values) > _MOST_LEVELS else ""
@@ -158,7 +165,7 @@ class PartialDependence(Printed, Bunch):
     def _draw_map(self, ax: Any, average: Array, response: str) -> Any:
         places = []
         for feature, axis in enumerate((ax.xaxis, ax.yaxis)):
-            values = self.grid_values[feature]
+            values, name = self._axis(feature)
             if self._is_listed(feature) or gaps(values).any():
                 places.append(np.arange(len(values)))
                 step = -(-len(values) // (_MOST_LEVELS // 2))
@@ -170,7 +177,7 @@ class PartialDependence(Printed, Bunch):
                 order = np.argsort(values)
                 places.append(values[order])
                 average = average.take(order, feature)
-            axis.set_label_text(label(self.feature_names[feature]))
+            axis.set_label_text(name)
         ax.figure.colorbar(
             ax.pcolormesh(*places, average.T, shading="nearest"), ax=ax, label=response
         )

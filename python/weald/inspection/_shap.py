@@ -109,9 +109,9 @@ class ShapValues(Printed):
         shown, base = largest(abs(lengths), max_features), self.base_values.reshape(rows, -1)[row]
         cells = zip(shown, self._cells(row, shown), strict=True)
         names = [f"{self.feature_names[i]} = {cell}" for i, cell in cells]
-        title = f"from {base[place]:.4g} to {base[place] + lengths.sum():.4g}, in {self.units}"
+        title = f"in {self.units}\nfrom {base[place]:.4g} to {base[place] + lengths.sum():.4g}"
         of = "" if self.output_names == ["y"] else f" for {self.output_names[place]}"
-        return bars(ax, names, lengths[shown], f"SHAP value{of}: {title}")
+        return bars(ax, names, lengths[shown], f"SHAP value{of}, {title}")
 
     def to_shap(self) -> Any:
         """A `shap.Explanation` for that package's plots.
@@ -149,7 +149,8 @@ def _dense(values: Any) -> Array:
 def _cell(value: Any) -> str:
     if value != value:
         return "missing"
-    return f"{value:.6g}" if isinstance(value, float | np.floating) else str(value)
+    value = value.item() if isinstance(value, np.generic) else value
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def _for_shap(column: Column) -> tuple[Array, Array]:
