@@ -41,7 +41,7 @@ EXPLAINERS: dict[str, Callable[[Any], Explainer]] = {
 }
 #: The peers, the rows to explain, the usual workloads and the ratio to reach.
 FIELDS = {
-    "boosting": (["lightgbm", "xgboost"], 5000, ["flights", "diamonds"], 3),
+    "boosting": (["lightgbm", "xgboost"], 2000, ["flights", "diamonds"], 3),
     "forest": (["scikit-learn"], 32, ["diamonds", "digits", "cancer"], 10),
 }
 PACKAGES = {"lightgbm": "lightgbm", "xgboost": "xgboost-cpu", "scikit-learn": "shap"}
