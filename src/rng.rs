@@ -18,6 +18,7 @@ pub enum Purpose {
     Subsample = 6,
     Chain = 7,
     Sweep = 8,
+    Shuffle = 16,
 }
 
 #[derive(Clone)]

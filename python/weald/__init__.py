@@ -1,6 +1,6 @@
 """Fast trees and logistic regression for tables as they are, as scikit-learn estimators."""
 
-from . import ensemble, linear_model, tree
+from . import ensemble, inspection, linear_model, tree
 from ._core import VERSION as __version__
 from .ensemble import (
     AdaBoostClassifier,
@@ -49,6 +49,7 @@ __all__ = [
     "RandomForestRegressor",
     "__version__",
     "ensemble",
+    "inspection",
     "linear_model",
     "tree",
 ]

@@ -7,6 +7,7 @@ mod dataset;
 mod distinct;
 mod encoded;
 mod features;
+mod fingerprint;
 pub mod groups;
 mod level;
 pub mod ranks;

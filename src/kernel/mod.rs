@@ -23,6 +23,7 @@ pub mod quantize;
 pub mod rank;
 pub mod scan;
 pub mod scores;
+pub mod shapley;
 #[cfg(test)]
 mod tests;
 pub mod tile;

@@ -5,12 +5,16 @@
 
 mod criterion;
 mod deep;
+mod dependence;
 mod inspect;
 mod linear;
 mod link;
 mod nodes;
+mod permutation;
 pub mod posterior;
+mod regions;
 mod shallow;
+mod shap;
 mod tree;
 
 use std::ops::Range;
@@ -21,11 +25,15 @@ use serde::{Deserialize, Serialize};
 pub use crate::kernel::walk::{Child, Rule, Splits, Test};
 pub(crate) use criterion::likeliest;
 pub use criterion::{Criterion, Impurity};
+pub use dependence::Dependence;
 pub(crate) use linear::check_offset;
 pub use linear::{Coefficients, Linear, Query};
 pub use link::Link;
 pub(crate) use link::{logistic, softmax};
 pub use nodes::Nodes;
+pub use permutation::{Permutation, Rises};
+pub use regions::Additive;
+pub use shap::{Attributions, Explainer};
 pub(crate) use tree::Leaves;
 pub use tree::{Support, Tree};
 

@@ -5,6 +5,7 @@
 mod bart;
 mod boosting;
 mod fit;
+mod inspection;
 mod logistic;
 mod model;
 mod table;
@@ -95,6 +96,8 @@ mod _core {
     use super::boosting::{fit_boosting, training_rows};
     #[pymodule_export]
     use super::fit::{fit_adaboost, fit_forest, forest_features, forest_samples};
+    #[pymodule_export]
+    use super::inspection::{PyExplainer, partial_dependence, permutation_rises};
     #[pymodule_export]
     use super::logistic::{PyTerms, fit_logistic, fit_logistic_paths};
     #[pymodule_export]

@@ -63,6 +63,12 @@ impl<'a> Training<'a> {
         self.offset
     }
 
+    /// The table, the target and the weights as they were given. Call it once.
+    pub fn parts(&mut self) -> (&Table<'a>, Target, Option<Vec<f64>>) {
+        let (target, weights) = self.truth.take().expect("one use of each training");
+        (&self.table, target, weights)
+    }
+
     /// With a `schema`, that decides; otherwise the table does. Call it once.
     pub fn dataset(
         &mut self,

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from .. import _core, _outputs, _params
 from .._base import Data, Estimator, warn_of_unseen
-from .._input import Array, Training
+from .._input import Array, Training, fingerprint
 from .._params import BOOL, CALLABLE, integer
 from .._progress import progress_bar
 from ..tree._growth import forest_settings
@@ -60,6 +60,7 @@ class Averaging(Estimator):
             "_templates": templates(self, template, self.n_estimators),
             "_seed": [*seeds, seed][0],
             "_rows": (len(training.y), weights),
+            "_fingerprint": fingerprint.of_fit(self, model, training),
         }
         self._adopt(model, data.layout, data.classes, **fitted)
 
