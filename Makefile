@@ -29,15 +29,15 @@ upstream: develop
 	$(BIN)/python tests/upstream/run.py
 
 lint: develop
-	cargo fmt --check
-	PYO3_PYTHON=$(CURDIR)/$(BIN)/python cargo clippy --all-targets --all-features -- -D warnings
+	cargo fmt --all --check
+	PYO3_PYTHON=$(CURDIR)/$(BIN)/python cargo clippy --workspace --all-targets --all-features -- -D warnings
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml weald._core
 
 format: .venv/ready
-	cargo fmt
+	cargo fmt --all
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 

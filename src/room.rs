@@ -1,5 +1,6 @@
 //! Asks for memory before it is needed, since an allocation that fails ends the process.
 
+use crate::kernel::memory::zeros;
 use crate::{Error, Result};
 
 /// Less than this is taken for granted.
@@ -17,10 +18,13 @@ pub(crate) fn ensure(bytes: f64, job: impl FnOnce() -> String) -> Result<()> {
     )))
 }
 
+pub(crate) fn ensure_results(rows: usize, width: usize) -> Result<()> {
+    ensure(8.0 * rows as f64 * width as f64, || format!("A result of {rows} rows with {width} values each"))
+}
+
 /// `width` zeros for each row, for a result.
 pub(crate) fn results(rows: usize, width: usize) -> Result<Vec<f64>> {
-    ensure(8.0 * rows as f64 * width as f64, || format!("A result of {rows} rows with {width} values each"))?;
-    Ok(vec![0.0; rows * width])
+    ensure_results(rows, width).map(|()| zeros(rows * width))
 }
 
 /// No page is touched, so this costs two system calls.

@@ -38,17 +38,16 @@ print("alive", RandomForestRegressor(4).fit(X, prices).n_features_in_)
 
 @linux_only
 def test_a_job_too_large_for_memory_is_an_error():
-    kinds = (
-        "DecisionTree ExtraTrees RandomForest Bagging GradientBoosting HistGradientBoosting BART"
-    )
+    kinds = "DecisionTree ExtraTrees RandomForest Bagging GradientBoosting HistGradientBoosting"
     lines = [f"{kind}Classifier().fit(X, prices)" for kind in kinds.split()] + [
         "LogisticRegression().fit(X, prices)",
         "LogisticRegressionCV().fit(X, prices // 6)",
         "AdaBoostClassifier().fit(X, prices)",
+        "BARTClassifier().fit(X, prices // 30)",
         "RandomForestRegressor(5000).fit(X, prices)",
         "HistGradientBoostingRegressor(max_iter=10**7, early_stopping=False).fit(X, prices)",
         "BARTRegressor(n_draws=10**6).fit(X, prices)",
-        "BARTRegressor(n_estimators=10**6, n_draws=1).fit(X, prices)",
+        "BARTRegressor(n_estimators=10**5, n_draws=1).fit(X, prices)",
         "DecisionTreeRegressor().fit(many(30_000, 100_000), prices)",
         "HistGradientBoostingRegressor().fit(many(30_000, 100_000), prices)",
         "RandomForestRegressor().fit(scipy.sparse.csr_array((30_000, 2**28)), prices)",

@@ -1,6 +1,6 @@
 """Fast trees and logistic regression for tables as they are, as scikit-learn estimators."""
 
-from . import ensemble, linear_model, metrics, tree
+from . import ensemble, inspection, linear_model, metrics, tree
 from ._core import VERSION as __version__
 from ._onnx import to_onnx
 from ._saving import load, save
@@ -51,6 +51,7 @@ __all__ = [
     "RandomForestRegressor",
     "__version__",
     "ensemble",
+    "inspection",
     "linear_model",
     "load",
     "metrics",

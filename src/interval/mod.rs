@@ -188,7 +188,7 @@ impl Calibration {
                 && predicted.values.len() == table.rows() * predicted.width(outputs),
             "These predictions are not of the kind that was calibrated."
         );
-        let mut intervals = vec![0.0; table.rows() * outputs * 2];
+        let mut intervals = crate::room::results(table.rows(), 2 * outputs)?;
         for (output, (errors, conformal)) in self.outputs.iter().zip(self.conformal(exec)?).enumerate() {
             let score = conformal.bound(coverage)?;
             let noise = errors.noise.as_ref().map(|noise| noise.0.predict(table, exec)).transpose()?;

@@ -172,6 +172,7 @@ impl QuantileForest {
         ensure!(self.outputs.iter().all(is_of_model), "These quantiles belong to another forest.");
         let features = model.schema().bind(table, &Rows::Range(0..table.rows()), exec)?;
         let width = self.outputs.len() * shares.len();
+        crate::room::ensure_results(table.rows(), width)?;
         let mut values = Vec::new();
         for (index, output) in self.outputs.iter().enumerate() {
             let shape = (shares.len(), BLOCK_PAIRS / trees);

@@ -24,6 +24,7 @@ pub mod quantize;
 pub mod rank;
 pub mod scan;
 pub mod scores;
+pub mod shapley;
 pub mod splits;
 #[cfg(test)]
 mod tests;

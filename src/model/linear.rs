@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Link, Prediction};
 use crate::data::{Encoded, Rows, Table, Terms, TileBuffer};
 use crate::error::ensure;
-use crate::kernel::memory::zeros;
+
 use crate::kernel::tile::{LANES, score_rows};
 use crate::{Error, Exec, Result, Saved};
 
@@ -141,7 +141,7 @@ impl Coefficients<'_> {
         };
         let per_row = functions * (centres.len() + if encoded.has_entries() { 256 } else { 16 });
         let task_rows = TASK_WORK.div_ceil(per_row).next_multiple_of(tile_rows);
-        let mut values = zeros(rows.len() * width);
+        let mut values = crate::room::results(rows.len(), width)?;
         let tasks = rows.chunks(task_rows).zip(values.chunks_mut(task_rows * width));
         exec.map_if(true, tasks, task).into_iter().collect::<Result<()>>()?;
         Ok(Prediction { values, width, unseen: features.unseen().to_vec() })

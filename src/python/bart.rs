@@ -94,7 +94,7 @@ pub fn fit_bart(
 }
 
 #[pyclass(name = "Posterior", module = "weald._core", frozen)]
-pub struct PyPosterior(Sampled);
+pub struct PyPosterior(pub Sampled);
 
 #[pymethods]
 impl PyPosterior {
@@ -115,6 +115,12 @@ impl PyPosterior {
 
     fn categorical(&self) -> Vec<(usize, bool)> {
         categorical(self.0.posterior().schema())
+    }
+
+    /// The classes in the order in which the stages part them from the rest.
+    #[getter]
+    fn class_order(&self) -> Vec<u32> {
+        self.0.posterior().class_order().to_vec()
     }
 
     fn predict<'py>(&self, py: Python<'py>, table: PyTable, threads: usize) -> Predicted<'py> {

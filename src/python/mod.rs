@@ -6,6 +6,7 @@ mod bart;
 mod boosting;
 mod export;
 mod fit;
+mod inspection;
 mod intervals;
 mod logistic;
 mod metrics;
@@ -104,6 +105,8 @@ mod _core {
     use super::export::{export_terms, export_trees, varints};
     #[pymodule_export]
     use super::fit::{fit_adaboost, fit_forest, forest_features, forest_samples};
+    #[pymodule_export]
+    use super::inspection::{PyExplainer, partial_dependence, permutation_rises};
     #[pymodule_export]
     use super::intervals::{PyCalibration, PyQuantileForest, fingerprints, forest_spread};
     #[pymodule_export]

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _core, _outputs, _params
 from .._base import Data, Estimator, warn_of_unseen
-from .._input import Array, Table, Training
+from .._input import Array, Table, Training, fingerprint
 from .._params import BOOL, CALLABLE
 from .._progress import progress_bar
 from ..tree._growth import forest_settings
@@ -80,6 +80,7 @@ class Averaging(Estimator):
             "_seed": [*seeds, seed][0],
             "_rows": (len(training.y), weights),
             "_redrawn": redrawn,
+            "_fingerprint": fingerprint.of_fit(self, model, training),
         }
         self._adopt(model, data.layout, data.classes, **fitted)
 

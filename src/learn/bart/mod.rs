@@ -98,7 +98,7 @@ impl Bart {
         };
         let response = match &data.target {
             Target::Values(outputs) => {
-                self.check_size(1)?;
+                self.check_size(1, places.len(), exec.threads())?;
                 let (design, values) = (design(&places)?, select(&outputs[0], &places));
                 let units = [data.target_unit, mean_weight * data.weight_unit];
                 let (response, outcome) = calibrate::gaussian(&self.prior, &values, &design, units)?;
@@ -109,7 +109,7 @@ impl Bart {
                 let (labels, range) =
                     (&outputs[0].labels, self.prior.range.unwrap_or(calibrate::PROBIT_RANGE));
                 let (order, offsets) = calibrate::classes(&self.prior, &outputs[0], weights.as_deref());
-                self.check_size(offsets.len())?;
+                self.check_size(offsets.len(), places.len(), exec.threads())?;
                 // Each stage parts one class from the later ones, on the rows of those alone.
                 for (&class, &offset) in order.iter().zip(&offsets) {
                     let outcome = Outcome::Probit {

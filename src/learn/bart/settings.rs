@@ -111,7 +111,7 @@ impl Bart {
         Ok(())
     }
 
-    pub(super) fn check_size(&self, stages: usize) -> Result<()> {
+    pub(super) fn check_size(&self, stages: usize, rows: usize, threads: usize) -> Result<()> {
         let stored: f64 =
             [self.trees, self.chains, self.draws, stages].iter().map(|&count| count as f64).product();
         ensure!(
@@ -122,6 +122,13 @@ impl Bart {
             self.draws,
             self.trees
         );
-        Ok(())
+        // A tree has at least about one split, which is a float in each draw and two bitmaps meanwhile.
+        let running = self.trees as f64 * self.chains.min(threads) as f64 * (200.0 + rows as f64 / 8.0);
+        crate::room::ensure(4.0 * stored + running, || {
+            format!(
+                "Sampling {} chains of {} draws of {stages} × {} trees",
+                self.chains, self.draws, self.trees
+            )
+        })
     }
 }

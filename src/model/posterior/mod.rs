@@ -1,6 +1,8 @@
 //! BART's posterior: many draws of a sum of trees.
 
+mod dependence;
 mod draws;
+mod explain;
 mod interval;
 mod predict;
 mod rule;
@@ -106,6 +108,7 @@ impl Posterior {
 
     /// Checks what prediction relies on, for a model that came from outside.
     pub(crate) fn check(&self) -> Result<()> {
+        self.schema.check()?;
         let stages_fit = match &self.response {
             Response::Value { .. } => self.stages.len() == 1,
             Response::Class { order, offsets, classes } => {

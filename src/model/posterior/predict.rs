@@ -139,7 +139,7 @@ impl Posterior {
     }
 
     /// How many leading outputs follow from the others, and are not worth their memory.
-    fn implied(&self) -> usize {
+    pub(super) fn implied(&self) -> usize {
         usize::from(matches!(self.response, Response::Class { classes: 2, .. }))
     }
 
@@ -175,10 +175,7 @@ impl Posterior {
                         block.sum_each_draw(chains, exec)?;
                         for (row, (sums, rests)) in block.sums.chunks(count).zip(rests.chunks_mut(count)).enumerate() {
                             dispatch!(_simd => for ((draw, rest), &sum) in draws.iter_mut().zip(rests).zip(sums) {
-                                // The smaller chance would be lost if it were taken from the larger.
-                                let probit = offset + f64::from(sum);
-                                let small = *rest * normal(probit.abs()).1;
-                                (*draw, *rest) = if probit > 0.0 { (*rest - small, small) } else { (small, *rest - small) };
+                                (*draw, *rest) = share_out(*rest, offset + f64::from(sum));
                             });
                             emit(row, class, &draws);
                         }
@@ -199,13 +196,7 @@ impl Posterior {
         predict: impl Fn(&mut Block, &mut [f64]) -> Result<()> + Sync,
     ) -> Result<Prediction> {
         let (rows, (tested, places)) = (Rows::Range(0..table.rows()), self.tested());
-        let mut values =
-            bytemuck::allocation::try_zeroed_vec(rows.len().saturating_mul(width)).map_err(|()| {
-                Error::Invalid(format!(
-                    "{width} values for each of {} rows do not fit in memory. Predict fewer rows at a time.",
-                    rows.len()
-                ))
-            })?;
+        let mut values = crate::room::results(rows.len(), width)?;
         let features = self.schema.bind(table, &rows, exec)?;
         let columns = &Binned::columns(tested.like(&features, rows, exec)?);
         let blocks = PerWorker::new(exec);
@@ -226,6 +217,14 @@ impl Posterior {
         })?;
         Ok(Prediction { values, width, unseen: features.unseen().to_vec() })
     }
+}
+
+/// Parts the chance that remains at a stage into that of its class and that of the later ones.
+#[inline(always)]
+pub(super) fn share_out(rest: f64, probit: f64) -> (f64, f64) {
+    // The smaller chance would be lost if it were taken from the larger.
+    let small = rest * normal(probit.abs()).1;
+    if probit > 0.0 { (rest - small, small) } else { (small, rest - small) }
 }
 
 fn tail(coverage: f64) -> Result<Tail> {
