@@ -142,14 +142,23 @@ impl<'a> Exec<'a> {
         slots.into_iter().map(|slot| result(slot).expect("every task ran")).collect()
     }
 
-    /// Maps items in order on all threads, and stops early when interrupted.
+    /// Maps items in order on all threads, and stops early at an error or when interrupted.
     pub(crate) fn try_map<T: Send, R: Send>(
         &self,
         items: impl IntoIterator<Item = T>,
         f: impl Fn(T, usize) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        let checked = |item, worker| self.check().and_then(|()| f(item, worker));
-        self.map_if(true, items, checked).into_iter().collect()
+        // Earlier items still run, so the error is the first one at any thread count.
+        let first_failed = AtomicUsize::new(usize::MAX);
+        let checked = |(index, item), worker| {
+            if index > first_failed.load(Relaxed) {
+                return Err(Error::Interrupted);
+            }
+            self.check()
+                .and_then(|()| f(item, worker))
+                .inspect_err(|_| _ = first_failed.fetch_min(index, Relaxed))
+        };
+        self.map_if(true, items.into_iter().enumerate(), checked).into_iter().collect()
     }
 }
 

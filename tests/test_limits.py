@@ -1,5 +1,6 @@
 """Past a limit or past the memory there is, the answer is an error, and the process lives."""
 
+import platform
 import subprocess
 import sys
 import threading
@@ -38,11 +39,12 @@ print("alive", RandomForestRegressor(4).fit(X, prices).n_features_in_)
 
 @linux_only
 def test_a_job_too_large_for_memory_is_an_error():
-    kinds = "DecisionTree ExtraTrees RandomForest Bagging GradientBoosting HistGradientBoosting"
+    kinds = "DecisionTree ExtraTrees RandomForest Bagging GradientBoosting"
     lines = [f"{kind}Classifier().fit(X, prices)" for kind in kinds.split()] + [
         "LogisticRegression().fit(X, prices)",
         "LogisticRegressionCV().fit(X, prices // 6)",
         "AdaBoostClassifier().fit(X, prices)",
+        "HistGradientBoostingClassifier().fit(X, prices // 3)",
         "BARTClassifier().fit(X, prices // 30)",
         "RandomForestRegressor(5000).fit(X, prices)",
         "HistGradientBoostingRegressor(max_iter=10**7, early_stopping=False).fit(X, prices)",
@@ -106,10 +108,14 @@ def test_a_tree_100_000_levels_deep_needs_no_deep_stack(tmp_path):
     assert_allclose(sums.reshape(len(some), -1)[:, -1], y[::997], atol=1e-9)
 
 
-@linux_only
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="asks glibc what is allocated")
 def test_ten_thousand_fits_leak_nothing():
     code = """
-import os, pickle, warnings, numpy as np, pandas as pd, weald
+import ctypes, gc, os, sys, warnings, numpy as np, pandas as pd, weald
+class Heap(ctypes.Structure):
+    _fields_ = [("counts", ctypes.c_size_t * 10)]
+heap = ctypes.CDLL(None).mallinfo2
+heap.restype = Heap
 warnings.simplefilter("ignore")
 rng = np.random.default_rng(0)
 X = pd.DataFrame({"x": rng.normal(size=40), "level": rng.choice(["a", "b"], 40)})
@@ -122,13 +128,15 @@ models = [
     weald.BARTRegressor(2, n_burn=1, n_draws=2, n_chains=1),
     weald.LogisticRegression(),
 ]
-for fits in (600, 10_000):
+for fits in (3000, 10_000):
     for fit in range(fits):
         models[fit % 6].fit(X, y).predict(X)
-    resident = int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGESIZE")
-    print(resident, len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd")))
+    gc.collect()
+    sys._clear_type_cache()
+    handles = len(os.listdir("/proc/self/task") + os.listdir("/proc/self/fd"))
+    print(heap().counts[7], sys.getallocatedblocks(), handles)
 """
     lines = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
-    (before, *handles), (after, *later_handles) = (map(int, line.split()) for line in lines)
-    assert after - before < 300_000
-    assert handles == later_handles
+    heap_bytes, objects, handles = np.diff(np.loadtxt(lines), axis=0)[0]
+    # The smallest leak in each fit of one model would be 53,000 bytes or 1,666 objects.
+    assert (heap_bytes < 45_000, objects < 100, handles) == (True, True, 0)

@@ -259,15 +259,6 @@ def test_a_chain_of_distinct_columns_has_its_closed_form(depth):
     np.testing.assert_allclose(total(shap_values(tree, X[-20:])), y[-20:], atol=1e-11)
 
 
-def test_a_very_deep_tree_of_one_column():
-    X, y = np.arange(100_001.0)[:, None], np.arange(100_001) % 2
-    tree = weald.DecisionTreeRegressor().fit(X, y)
-    assert tree.get_depth() == 100_000
-    np.testing.assert_allclose(
-        shap_values(tree, X[::999]).values[:, 0], y[::999] - y.mean(), atol=1e-10
-    )
-
-
 def test_sparse_rows_give_sparse_values(rng):
     dense = np.where(rng.random((200, 30)) < 0.2, rng.integers(1, 4, (200, 30)), 0.0)
     y = (dense[:, 0] == 2) + (dense[:, 1] > 0) * 1

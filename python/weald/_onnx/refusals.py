@@ -24,7 +24,7 @@ def check(model: Any, offset: Any) -> None:
     if isinstance(state.get("_model"), _core.Posterior):
         raise TypeError(
             f"to_onnx does not export {name}, whose prediction averages over all its draws of "
-            "trees. Save it with pickle, or export a boosted model fitted to its predictions."
+            "trees. Keep it with weald.save, or export a boosted model fitted to its predictions."
         )
     if "_delegate" in state:
         raise ValueError(

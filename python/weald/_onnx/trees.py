@@ -54,7 +54,7 @@ def export(model: Estimator, offset: bool) -> ModelProto:
     if name not in links.LINKS:
         raise ValueError(
             f"This {graph.owner} predicts through the link {name!r}, which to_onnx cannot "
-            "translate. Save it with pickle, or fit it with another loss."
+            "translate. Keep it with weald.save, or fit it with another loss."
         )
     (link, width), classes = links.LINKS[name], model._classes
     present: Any = vars(model).get("_present")
