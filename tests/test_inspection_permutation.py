@@ -133,7 +133,7 @@ def test_a_warm_start_must_keep_its_rows(table):
     found = oob_permutation_importance(forest.set_params(n_estimators=5).fit(X, y), X, y)
     np.testing.assert_array_equal(found.importances[:, :3], first)
     forest.set_params(n_estimators=6).fit(X, y, sample_weight=1 + (y > 0))
-    with pytest.raises(ValueError, match="warm start grew this forest on different"):
+    with pytest.raises(ValueError, match="warm start changed the rows"):
         oob_permutation_importance(forest, X, y)
 
 

@@ -145,10 +145,10 @@ def test_warm_starts_threads_pickles_and_zero_weights_change_nothing(rare, rng, 
 def test_a_warm_start_on_other_groups_has_no_out_of_bag_rows(rare):
     X, y, groups = rare
     model = Forest(4, warm_start=True).fit(X, y)
-    with pytest.raises(ValueError, match="cannot be honest, because a warm start changed groups"):
+    with pytest.raises(ValueError, match="cannot be honest, because a warm start changed"):
         model.set_params(n_estimators=8, oob_score=True).fit(X, y, groups=groups)
     assert len(model.set_params(oob_score=False).fit(X, y, groups=groups)) == 8
-    with pytest.raises(AttributeError, match="a warm start changed groups"):
+    with pytest.raises(AttributeError, match="a warm start changed"):
         _ = model.estimators_samples_
 
 

@@ -29,13 +29,3 @@ class Fingerprint(NamedTuple):
             more = f", nor are {len(changed) - 1} other columns" if len(changed) > 1 else ""
             return f"{table.title(changed[0])} is not as it was in training{more}"
         return "" if self.y == other.y else "y is not as it was in training"
-
-
-def of_fit(forest: Any, model: Any, training: Training) -> Fingerprint | None:
-    """For a forest that is about to adopt `model`. None once a warm start changes the rows."""
-    new = Fingerprint.of(model, training, forest._threads())
-    if not forest._continues():
-        return new
-    old, (rows, weights) = forest._fingerprint, forest._rows
-    is_same = rows == len(training.y) and np.array_equal(weights, np.asarray(training.weights))
-    return new if old is not None and is_same and not old.difference(new, training.table) else None

@@ -12,7 +12,7 @@ from .._input import Array
 from .._params import DICT, NONE, one_of, real, with_methods
 from .._progress import progress_bar
 from ..tree._growth import growth_settings
-from ._intervals import Intervals, fingerprint
+from ._intervals import Intervals, categorical_of, fingerprint, remembered
 from ._members import Members, OverEstimator, delegated, members
 
 _RULES: _params.Rules = {
@@ -59,7 +59,7 @@ class _AdaBoost(OverEstimator):
             _templates=[base] * len(weights),
             _present=present,
             _seed=seed,
-            _trained_on=fingerprint(training, model),
+            _trained_on=remembered(self, fingerprint(training, categorical_of(model))),
         )
         return self
 

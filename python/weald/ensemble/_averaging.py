@@ -9,13 +9,14 @@ import numpy as np
 
 from .. import _core, _outputs, _params
 from .._base import Data, Estimator, warn_of_unseen
-from .._input import Array, Table, Training, fingerprint
+from .._input import Array, Table, Training
+from .._input.fingerprint import Fingerprint
 from .._params import BOOL, CALLABLE
 from .._progress import progress_bar
 from ..tree._growth import forest_settings
-from ._intervals import FINGERPRINTS, Centres, Intervals, same_rows
+from ._intervals import FINGERPRINTS, Centres, Intervals, remembered
 from ._members import templates
-from ._resampling import same_draws
+from ._resampling import same_draws, seldom_out_of_bag
 
 RULES: _params.Rules = {
     **_params.COMMON,
@@ -25,9 +26,11 @@ RULES: _params.Rules = {
     "verbose": _params.VERBOSE,
     "warm_start": [BOOL],
 }
-_REDRAWN = (
-    "a warm start changed groups, max_samples or the classes of bootstrap='balanced'. "
-    "Keep them the same, or fit afresh."
+REDRAWN = "a warm start changed the rows, their weights or groups, or how they are drawn"
+#: A bootstrap draws by weight, so a heavy row is in nearly every tree's bag.
+HEAVY_ROWS = (
+    'For class weights, use class_weight="balanced_subsample" or bootstrap="balanced" instead; '
+    "for sample weights, lower max_samples."
 )
 
 
@@ -35,8 +38,8 @@ class Averaging(Estimator):
     _settings: dict[str, Any]
     #: How many rows X had, and their weights.
     _rows: tuple[int, Array | None]
-    #: Whether a warm start changed the groups or classes that trees draw by.
-    _redrawn: bool
+    #: Of the rows that every tree drew from in the same way. None once a warm start changed that.
+    _fingerprint: Fingerprint | None
 
     def _grow(
         self,
@@ -57,9 +60,12 @@ class Averaging(Estimator):
         settings = forest_settings(
             growth, seed, n_estimators=self.n_estimators, earlier_seeds=seeds, **sampling
         )
-        redrawn = earlier is not None and self._changes_resampling(settings)
-        if redrawn and self.oob_score:
-            raise ValueError(f"oob_score=True cannot be honest, because {_REDRAWN}")
+        one_source = earlier is None or self._draws_as_before(training, settings)
+        if self.oob_score and not one_source:
+            raise ValueError(
+                f"oob_score=True cannot be honest, because {REDRAWN}. "
+                "Keep them the same, or fit afresh."
+            )
         with progress_bar(self, self.n_estimators - len(seeds)) as progress:
             model, (out_of_bag, *extras), unseen = _core.fit_forest(
                 training,
@@ -70,7 +76,7 @@ class Averaging(Estimator):
                 progress,
             )
         warn_of_unseen(unseen)
-        fitted |= self._from_extras(training, settings, *extras)
+        fitted |= self._from_extras(training, settings, one_source, *extras)
         if out_of_bag is not None:
             fitted |= self._score_out_of_bag(out_of_bag, data)
         weights = None if training.weights is None else training.weights.copy()
@@ -79,8 +85,9 @@ class Averaging(Estimator):
             "_templates": templates(self, template, self.n_estimators),
             "_seed": [*seeds, seed][0],
             "_rows": (len(training.y), weights),
-            "_redrawn": redrawn,
-            "_fingerprint": fingerprint.of_fit(self, model, training),
+            "_fingerprint": Fingerprint.of(model, training, self._threads())
+            if one_source
+            else None,
         }
         self._adopt(model, data.layout, data.classes, **fitted)
 
@@ -89,13 +96,21 @@ class Averaging(Estimator):
         return {}
 
     def _from_extras(
-        self, training: Training, settings: dict[str, Any], *extras: Any
+        self, training: Training, settings: dict[str, Any], one_source: bool, *extras: Any
     ) -> dict[str, Any]:
         return {}
 
-    def _changes_resampling(self, settings: dict[str, Any]) -> bool:
-        resamples = settings["resampling"] or self._settings["resampling"]
-        return self._redrawn or bool(resamples and not same_draws(settings, self._settings))
+    def _draws_as_before(self, training: Training, settings: dict[str, Any]) -> bool:
+        known, (rows, weights) = self._fingerprint, self._rows
+        return (
+            known is not None
+            and rows == len(training.y)
+            and np.array_equal(np.asarray(weights), np.asarray(training.weights))
+            and same_draws(settings, self._settings)
+            and not known.difference(
+                Fingerprint.of(self._model, training, self._threads()), training.table
+            )
+        )
 
     def _earlier(self) -> tuple[_core.Model, list[int]]:
         """The model that a warm start adds to, and each of its trees' seeds."""
@@ -131,9 +146,15 @@ class Averaging(Estimator):
 
         scored, training = ~np.isnan(predicted[:, 0]), data.training
         if not scored.all():
+            weights, remedy = training.weights, "Use more trees."
+            if weights is not None and weights[~scored].mean() > 2 * weights.mean():
+                share = weights[~scored].sum() / weights.sum()
+                remedy = (
+                    f"They hold {share:.0%} of the weight, so the score is biased. {HEAVY_ROWS}"
+                )
             warnings.warn(
                 "Some inputs do not have OOB scores, because every tree drew them. They are NaN, "
-                "and oob_score_ leaves them out. Use more trees.",
+                f"and oob_score_ leaves them out. {remedy}",
                 UserWarning,
                 stacklevel=4,
             )
@@ -162,8 +183,8 @@ class Averaging(Estimator):
 
     def _samples(self) -> list[Array]:
         self._check_fitted()
-        if self._redrawn:
-            raise AttributeError(f"The rows that the trees drew are unknown, because {_REDRAWN}")
+        if self._fingerprint is None:
+            raise AttributeError(f"The rows that the trees drew are unknown, because {REDRAWN}.")
         rows, weights = self._rows
         if weights is None:
             return _core.forest_samples(self._settings, rows, None)
@@ -176,9 +197,6 @@ class Averaging(Estimator):
 class AveragingRegressor(Intervals, Averaging):
     """Its out-of-bag errors calibrate intervals, and its trees' spread hints at the noise."""
 
-    #: Whether every tree so far drew from the last fit's rows, in the same way.
-    _one_source: bool
-
     def _extras(self, settings: dict[str, Any]) -> dict[str, Any]:
         return {
             "calibrate": settings["bootstrap"] or settings["max_samples"] is not None,
@@ -187,21 +205,20 @@ class AveragingRegressor(Intervals, Averaging):
         }
 
     def _from_extras(
-        self, training: Training, settings: dict[str, Any], *extras: Any
+        self, training: Training, settings: dict[str, Any], one_source: bool, *extras: Any
     ) -> dict[str, Any]:
         calibration, leaf_rows, hashes = extras
-        trained_on = (training.n_present, hashes)
-        one_source = not self._continues() or (
-            self._one_source
-            and same_rows(trained_on, self._trained_on)
-            and same_draws(settings, self._settings)
-            and np.array_equal(np.asarray(training.weights), np.asarray(self._rows[1]))
-        )
-        fitted = {"_trained_on": trained_on, "_one_source": one_source, "_leaf_rows": leaf_rows}
+        trained_on = remembered(self, (training.n_present, hashes))
+        fitted = {"_trained_on": trained_on, "_leaf_rows": leaf_rows}
         if calibration is None:
             return fitted | {"_uncalibrated": "with bootstrap=False no row is out of bag"}
         if not one_source:
-            return fitted | {"_uncalibrated": "a warm start changed the rows or how they are drawn"}
+            return fitted | {"_uncalibrated": REDRAWN}
+        # Calibration skips a row that under two trees left out.
+        unseen = seldom_out_of_bag(settings, training.weights, min(0.2, 2 / self.n_estimators))
+        if unseen is not None and (share := np.average(unseen, weights=training.weights)) > 0.05:
+            reason = f"rows with {share:.0%} of the weight are in nearly every tree's bag"
+            return fitted | {"_uncalibrated": reason}
         return fitted | {"_calibration": calibration}
 
     def _centres(self, X: Any, table: Table, offset: Any) -> Centres:

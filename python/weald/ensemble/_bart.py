@@ -11,7 +11,7 @@ from .._input import Array, targets
 from .._params import BOOL, DICT, NONE, VERBOSE, integer, one_of, real
 from .._progress import progress_bar
 from . import _chains
-from ._intervals import Intervals, check_coverage, fingerprint
+from ._intervals import Intervals, categorical_of, check_coverage, fingerprint, remembered
 
 _RULES: _params.Rules = {
     **_params.COMMON,
@@ -57,7 +57,10 @@ class _BART(Estimator):
         with progress_bar(self, _stages(data) * self.n_chains * sweeps) as progress:
             model = _core.fit_bart(data.training, settings, earlier, self._threads(), progress)
         _chains.warn_if_they_disagree(model, type(self).__name__)
-        fitted = {"_fixed": fixed, "_trained_on": fingerprint(data.training, model)}
+        fitted = {
+            "_fixed": fixed,
+            "_trained_on": remembered(self, fingerprint(data.training, categorical_of(model))),
+        }
         self._adopt(model, data.layout, data.classes, **fitted, **self._attributes(model))
         return self
 

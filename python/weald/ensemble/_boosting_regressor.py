@@ -17,6 +17,7 @@ class BoostingRegressor(RegressorMixin, Boosting, _intervals.Intervals):
 
     #: How many rows were held out, if every fit so far held out the same ones.
     _holding: int | None
+    _had_offset: bool
 
     def _shaped(self, predicted: Array) -> Array:
         return predicted if self._fitted_quantiles else predicted[:, 0]
@@ -49,6 +50,11 @@ class BoostingRegressor(RegressorMixin, Boosting, _intervals.Intervals):
 
     def _centres(self, X: Any, table: Table, offset: Any) -> _intervals.Centres:
         if offset is None and self.__dict__.get("_init") is None:
+            if self._had_offset:
+                raise ValueError(
+                    "This model was fitted with an offset, and its intervals are for y at each "
+                    "row's own. Pass offset."
+                )
             return _centres(self._predict_table(table), self._fitted_quantiles)
         raw = self._add_start(self._predict_table(table, "predict_raw"), X, offset)
         return _centres(self._model.respond(np.ascontiguousarray(raw)), self._fitted_quantiles)
@@ -59,11 +65,10 @@ class BoostingRegressor(RegressorMixin, Boosting, _intervals.Intervals):
     def _calibrated(
         self, model: _core.Model, parts: list[Training], held_out: Array, settings: dict[str, Any]
     ) -> dict[str, Any]:
-        trained_on, threads = _intervals.fingerprint(parts[0], model), self._threads()
+        categorical, threads = _intervals.categorical_of(model), self._threads()
+        trained_on = _intervals.remembered(self, _intervals.fingerprint(parts[0], categorical))
         holding = len(held_out) or None
-        if self._continues() and not (
-            holding == self._holding and _intervals.same_rows(trained_on, self._trained_on)
-        ):
+        if self._continues() and (holding != self._holding or len(trained_on) > 1):
             holding = None
         fitted = {"_trained_on": trained_on, "_holding": holding}
         if len(parts) == 1 and holding is None:
@@ -71,7 +76,6 @@ class BoostingRegressor(RegressorMixin, Boosting, _intervals.Intervals):
             return fitted | ({"_uncalibrated": reason} if len(held_out) else {})
         unseen = _intervals.present_rows(parts[1]) if len(parts) > 1 else held_out
         chosen = _intervals.at_most(_intervals.ROWS_IN_A_FIT, unseen)
-        categorical = _intervals.categorical_of(model)
         if len(parts) > 1 and _intervals.has_training_rows(
             parts[1]._replace(categorical=categorical), trained_on, threads
         ):

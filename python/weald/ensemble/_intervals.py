@@ -1,6 +1,7 @@
 """Conformal prediction intervals, for every regressor that has them."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,6 +19,10 @@ FINGERPRINTS = 64
 ROWS_IN_A_FIT, _ROWS_WHEN_ASKED = 2048, 65_536
 #: Training rows narrow the intervals noticeably from about this share of the calibration rows.
 _HARMFUL_SHARE = 0.05
+
+
+#: How many rows a regressor was fitted to, and the hashes of evenly spaced ones.
+Marks = tuple[int, Array]
 
 
 class Centres(NamedTuple):
@@ -39,6 +44,10 @@ def list_of(each: _params.Allowed) -> _params.Allowed:
         return is_list and len(values) > 0 and all(map(each.admits, values))
 
     return _params.Allowed("a list of such", admits)
+
+
+def _blank(rows: int) -> Table:
+    return Table((rows, 1), np.zeros((rows, 1), np.uint8))
 
 
 def _take_table(table: Table, rows: Array) -> Table:
@@ -75,30 +84,34 @@ def categorical_of(model: Any) -> list[int]:
     return [feature for feature, _ in model.categorical()]
 
 
-def fingerprint(training: Training, model: Any) -> tuple[int, Array] | None:
-    """How many rows a regressor was fitted to, and the hashes of evenly spaced ones."""
+def fingerprint(training: Training, categorical: list[int]) -> Marks | None:
+    """None for a classifier."""
     if training.n_classes:
         return None
     count = training.n_present
     places = np.arange(min(count, FINGERPRINTS)) * count // min(count, FINGERPRINTS)
     rows = places if training.weights is None else present_rows(training)[places]
-    return count, _core.fingerprints(take(training, rows, categorical_of(model)), 1)
+    return count, _core.fingerprints(take(training, rows, categorical), 1)
 
 
-def same_rows(one: tuple[int, Array] | None, other: tuple[int, Array] | None) -> bool:
-    return (
-        one is not None
-        and other is not None
-        and one[0] == other[0]
-        and np.array_equal(one[1], other[1])
-    )
+def remembered(estimator: Any, marks: Marks | None) -> list[Marks]:
+    """The marks of every table that the trees will have been fitted to, each once."""
+    is_warm = getattr(estimator, "warm_start", False)
+    known: list[Marks] = estimator.__dict__.get("_trained_on", []) if is_warm else []
+    if marks is None or any(
+        marks[0] == old[0] and np.array_equal(marks[1], old[1]) for old in known
+    ):
+        return known
+    return [*known, marks]
 
 
-def has_training_rows(rows: Training, trained_on: tuple[int, Array] | None, threads: int) -> bool:
+def has_training_rows(rows: Training, trained_on: Sequence[Marks], threads: int) -> bool:
+    hashes = np.sort(_core.fingerprints(rows, threads))
+    return any(_overlap(hashes, *marks) for marks in trained_on)
+
+
+def _overlap(hashes: Array, trained: int, marks: Array) -> bool:
     """Whether more training rows turn up among these than their own repeats would explain."""
-    if trained_on is None:
-        return False
-    (trained, marks), hashes = trained_on, np.sort(_core.fingerprints(rows, threads))
     found = np.mean(hashes[np.searchsorted(hashes, marks).clip(max=len(hashes) - 1)] == marks)
     twins = np.r_[False, hashes[1:] == hashes[:-1], False]
     # As often as one of these rows has a twin among them, any other row has one too.
@@ -113,7 +126,7 @@ class Intervals(Estimator):
 
     _calibration: _core.Calibration | None = None
     _uncalibrated = "it has seen no held-out rows"
-    _trained_on: tuple[int, Array] | None = None
+    _trained_on: Sequence[Marks] = ()
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
         """The bounds, (rows, 2), that hold a new observation with probability `coverage`.
@@ -146,8 +159,11 @@ class Intervals(Estimator):
         """X means nothing to weald if another library's estimator reads it."""
         if "_delegate" not in self.__dict__:
             return self._table(X)
-        rows = X.shape[0] if hasattr(X, "shape") else len(X)
-        return Table((rows, 1), np.zeros((rows, 1), np.uint8))
+        return _blank(X.shape[0] if hasattr(X, "shape") else len(X))
+
+    def _marks_of_delegate(self, y: Any) -> list[Marks]:
+        values = np.asarray(y, np.float64).reshape(len(y), -1)
+        return remembered(self, fingerprint(Training(_blank(len(y)), values, [], None, []), []))
 
     def _calibrate(self, X: Any, y: Any, sample_weight: Any, groups: Any, offset: Any) -> Self:
         table, threads = self._interval_table(X), self._threads()

@@ -15,6 +15,7 @@ from .._base import Data, Estimator
 from .._input import Array, targets
 from .._params import ARRAY
 from ..tree._estimators import BaseTree
+from ._intervals import Intervals
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -145,7 +146,10 @@ class OverEstimator(Indexable, Estimator):
         names = (
             name for name in vars(theirs) if name.endswith("_") and not hasattr(type(self), name)
         )
-        self._replace_fit({name: getattr(theirs, name) for name in names} | {"_delegate": theirs})
+        fitted = {name: getattr(theirs, name) for name in names} | {"_delegate": theirs}
+        if isinstance(self, Intervals):
+            fitted["_trained_on"] = self._marks_of_delegate(np.asarray(y))
+        self._replace_fit(fitted)
         return self
 
     def __sklearn_tags__(self) -> Any:

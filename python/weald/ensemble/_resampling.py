@@ -80,3 +80,14 @@ def same_draws(one: dict[str, Any], other: dict[str, Any]) -> bool:
         and ours.keys() == theirs.keys()
         and all(np.array_equal(ours[key], theirs[key]) for key in ours)
     )
+
+
+def seldom_out_of_bag(
+    settings: dict[str, Any], weights: Array | None, chance: float
+) -> Array | None:
+    """The rows that a tree leaves out with under this `chance`, if it draws rows by `weights`."""
+    if weights is None or not settings["bootstrap"] or settings["resampling"] is not None:
+        return None
+    draws, shares = settings["max_samples"] or np.count_nonzero(weights), weights / weights.sum()
+    seldom: Array = (draws * shares > -np.log(chance)) & (shares > 1.5 / np.count_nonzero(weights))
+    return seldom

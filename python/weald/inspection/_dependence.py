@@ -17,7 +17,7 @@ from . import _averages, _grid
 from ._averages import Curves
 from ._curves import PartialDependence
 from ._grid import Axis
-from ._models import column_names, output_names, raw_units
+from ._models import column_names, output_names, quantile_names, raw_units
 
 _MOST_POINTS = 10**7
 _SHARE = real("[0, 1]").admits
@@ -113,6 +113,9 @@ def partial_dependence(
         units = _units(estimator, response)
     count, classes = len(curves.average), getattr(estimator, "classes_", ())
     outputs = output_names([np.asarray(classes)] if count <= len(classes) else [], count)
+    if getattr(estimator, "_had_offset", False) and getattr(estimator, "_init", None) is None:
+        units += " at offset 0"
+    outputs = quantile_names(estimator) or outputs
     return PartialDependence.of(curves, axes, kind, outputs, units, coverage)
 
 

@@ -48,6 +48,11 @@ def output_names(classes: list[Array], count: int) -> list[str]:
     return [str(label) for label in classes[0][-count:]]
 
 
+def quantile_names(model: Any) -> list[str]:
+    """Empty unless the model predicts a list of quantiles."""
+    return [f"quantile {share:g}" for share in getattr(model, "_fitted_quantiles", ())]
+
+
 def raw_units(model: Any) -> str:
     """The units of what a model's trees add up to."""
     if isinstance(model._model, _core.Posterior):

@@ -10,7 +10,8 @@ from .. import _core, _params
 from .._input import Array, Training
 from .._input.fingerprint import Fingerprint
 from .._report import Report
-from ..ensemble._averaging import Averaging
+from ..ensemble._averaging import HEAVY_ROWS, REDRAWN, Averaging
+from ..ensemble._resampling import seldom_out_of_bag
 from ._models import column_names, require_trees
 from ._results import Printed, bars, largest
 
@@ -84,6 +85,7 @@ def oob_permutation_importance(
             "permutation_importance on rows that were held out."
         )
     scored = _read_training(forest, X, y, sample_weight)
+    _refuse_hidden_rows(forest, scored)
     seed = _params.draw_seed(forest._seed if random_state is None else random_state)
     scales = [] if forest._classes else _scales(scored, forest._rows[1])
     losses, (rises, features, starts) = _core.permutation_rises(
@@ -109,13 +111,28 @@ def oob_permutation_importance(
     )
 
 
+def _refuse_hidden_rows(forest: Averaging, scored: Training) -> None:
+    """Scores that miss a class, or much of their weight, would rank the columns for other rows."""
+    hidden = seldom_out_of_bag(forest._settings, forest._rows[1], 0.01)
+    if hidden is None:
+        return
+    labels = scored.y[:, 0] if scored.n_classes else np.zeros(len(hidden), int)
+    if np.average(hidden, weights=scored.weights) > 0.1 or np.any(
+        2 * np.bincount(labels, hidden) > np.bincount(labels)
+    ):
+        raise ValueError(
+            f"{hidden.sum()} rows weigh so much that nearly every tree drew them, so out-of-bag "
+            f"scores would ignore them. {HEAVY_ROWS} Or use permutation_importance."
+        )
+
+
 def _read_training(forest: Any, X: Any, y: Any, sample_weight: Any) -> Training:
     """Which rows a tree left out is known only by their positions in the training table."""
     known: Fingerprint | None = forest._fingerprint
-    if known is None or forest._redrawn:
+    if known is None:
         raise ValueError(
-            "A warm start grew this forest on different rows, weights or groups, so its earlier "
-            "trees' out-of-bag rows are unknown. Use permutation_importance on rows held out."
+            f"The trees' out-of-bag rows are unknown, because {REDRAWN}. Use "
+            "permutation_importance on rows held out."
         )
     table, training = forest._table(X), None
     if table.shape[0] != forest._rows[0]:

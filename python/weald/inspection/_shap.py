@@ -12,7 +12,7 @@ from .._base import warn_of_unseen
 from .._input import Array, Table
 from .._input.column import Column, decoded
 from .._report import Report
-from ._models import column_names, output_names, raw_units, require_trees
+from ._models import column_names, output_names, quantile_names, raw_units, require_trees
 from ._results import Printed, bars, choose_output, largest
 
 _OWN_STARTS = "base_values differ by row: they include the offset or init's prediction."
@@ -203,7 +203,7 @@ def shap_values(model: Any, X: Any, *, offset: Any = None) -> ShapValues:
         values = np.where(np.isinf(values), 0.0, values).reshape(rows, len(used), bases.shape[1])
     names = output_names(classes, bases.shape[1])
     if not is_bart and engine.link[0] == "quantiles":
-        names = [f"quantile {share:g}" for share in model._fitted_quantiles]
+        names = quantile_names(model)
         notes.append(_CROSSING)
     elif is_bart and classes and len(classes[0]) > 2:
         names = [str(classes[0][stage]) for stage in engine.class_order[:-1]]
