@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::ensure;
-use crate::{Error, Result};
+use crate::{Error, Result, room};
 
 const SIGNATURE: &[u8; 8] = b"\x89weald\r\n";
 const VERSION: u32 = 1;
@@ -28,6 +28,7 @@ pub trait Saved: Serialize + DeserializeOwned {
     }
 
     fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        room::ensure(2.0 * bytes.len() as f64, || format!("Loading this {}", Self::KIND))?;
         let (model, rest) = postcard::take_from_bytes::<Self>(unseal(Self::KIND, bytes)?).map_err(damaged)?;
         if !rest.is_empty() {
             return Err(damaged("it goes on past its end"));

@@ -1,14 +1,17 @@
 //! Asks for memory before it is needed, since an allocation that fails ends the process.
 
 use crate::kernel::memory::zeros;
-use crate::{Error, Result};
+use crate::{Error, Exec, Result};
 
 /// Less than this is taken for granted.
 const SMALL: f64 = 16e6;
 
+/// Less than this is not worth reading a container's limit for.
+const MODEST: f64 = 128e6;
+
 /// Fails unless this many more bytes can be had. `job` names what needs them.
 pub(crate) fn ensure(bytes: f64, job: impl FnOnce() -> String) -> Result<()> {
-    if bytes < SMALL || (bytes <= container_limit() && can_reserve(bytes as usize)) {
+    if bytes < SMALL || ((bytes < MODEST || bytes <= container_limit()) && can_reserve(bytes as usize)) {
         return Ok(());
     }
     Err(Error::Memory(format!(
@@ -16,6 +19,12 @@ pub(crate) fn ensure(bytes: f64, job: impl FnOnce() -> String) -> Result<()> {
         job(),
         bytes / 1e9
     )))
+}
+
+/// For a loop whose steps keep memory, of which the last kept `bytes`: fails before they run out.
+pub(crate) fn ensure_next_steps(bytes: usize, exec: &Exec, job: &str) -> Result<()> {
+    let next = 4.0 * (bytes * exec.threads()) as f64;
+    ensure(if next > SMALL / 16.0 { next.max(SMALL) } else { 0.0 }, || format!("The rest of {job}"))
 }
 
 pub(crate) fn ensure_results(rows: usize, width: usize) -> Result<()> {

@@ -22,6 +22,7 @@ warnings.simplefilter("ignore")
 rng = np.random.default_rng(0)
 X, prices = rng.normal(size=(30_000, 3)), rng.permutation(30_000)
 many = lambda rows, columns=3: np.broadcast_to(np.float32(1), (rows, columns))
+sliding = lambda *shape: np.lib.stride_tricks.as_strided(X, shape, (8, 8))
 RandomForestRegressor(4).fit(X, prices)
 LogisticRegression().fit(X, prices % 2)
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
@@ -47,6 +48,9 @@ def test_a_job_too_large_for_memory_is_an_error():
         "HistGradientBoostingClassifier().fit(X, prices // 3)",
         "BARTClassifier().fit(X, prices // 30)",
         "RandomForestRegressor(5000).fit(X, prices)",
+        "RandomForestRegressor(5000, max_depth=1, quantiles=True).fit(X, prices)",
+        "RandomForestRegressor().fit(sliding(3000, 20_000), prices[:3000])",
+        "HistGradientBoostingRegressor().fit(sliding(300, 30_000), prices[:300])",
         "HistGradientBoostingRegressor(max_iter=10**7, early_stopping=False).fit(X, prices)",
         "BARTRegressor(n_draws=10**6).fit(X, prices)",
         "BARTRegressor(n_estimators=10**5, n_draws=1).fit(X, prices)",

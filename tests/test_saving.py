@@ -6,6 +6,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
 import zlib
 from decimal import Decimal
 
@@ -91,11 +92,13 @@ def test_a_loaded_model_goes_on_as_the_original_would(table, path):
         [datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)],
         np.array(["2020-01", "2021-01"], "M8[M]"),
         [Decimal(1), Decimal(2)],
+        [2**70, 1],
+        np.array(["a", "b"], "T"),
         np.array(["a\ud800", "b"], object),
     ],
 )
 def test_labels_keep_their_type(table, path, labels):
-    X = pd.DataFrame(table[0], columns=[("a", 1), 2.5, "c", None])
+    X = pd.DataFrame(table[0], columns=[("a", 1), np.nan, "\udc80", None])
     model = weald.DecisionTreeClassifier().fit(X, np.asarray(labels)[(table[1] > 0) * 1])
     predicted, expected = reloaded(model, path).predict(X), model.predict(X)
     assert list(map(repr, predicted)) == list(map(repr, expected))
@@ -134,8 +137,9 @@ class Subclass(weald.DecisionTreeRegressor):
     ("model", "named"),
     [
         (weald.HistGradientBoostingRegressor(loss=squared, max_iter=2), "loss is a function"),
-        (weald.BaggingRegressor(sklearn.linear_model.Ridge()), "estimator is a Ridge"),
+        (weald.BaggingRegressor(sklearn.linear_model.Ridge()), "ensemble of Ridge"),
         (weald.GradientBoostingRegressor(init=sklearn.linear_model.Ridge()), "init is a Ridge"),
+        (weald.GradientBoostingRegressor(init=sklearn.tree.ExtraTreeRegressor()), "fitted init"),
         (make_pipeline(weald.DecisionTreeRegressor()), "Pipeline"),
         (Subclass(), "Subclass"),
     ],
@@ -148,6 +152,37 @@ def test_what_is_not_data_is_left_to_joblib(table, saved, path, model, named):
     twin = pickle.loads(pickle.dumps(model))
     assert type(twin) is type(model)
     assert_array_equal(twin.predict(table[0]), model.predict(table[0]))
+
+
+class Guarded(weald.DecisionTreeRegressor):
+    def __getstate__(self):
+        state = super().__getstate__()
+        del state["lock"], state["_lock"]
+        return state | {"version": 3}
+
+
+def test_a_subclass_can_edit_its_pickled_state(table):
+    model = Guarded().fit(*table)
+    model.lock, model._lock, model.notes = threading.Lock(), threading.Lock(), {}
+    model.notes["notes"] = model.notes
+    twin = pickle.loads(pickle.dumps(model))
+    assert (twin.version, hasattr(twin, "lock")) == (3, False)
+    assert twin.notes["notes"] is twin.notes
+    assert_array_equal(twin.predict(table[0]), model.predict(table[0]))
+
+
+@pytest.mark.parametrize(("parameter", "is_known"), [("max_depth", True), ("new_option", False)])
+def test_a_newer_releases_file_opens_unless_it_has_something_new(path, parameter, is_known):
+    described = {"written by": "99.0.0", "estimator": ["DecisionTreeRegressor", {parameter: 3}]}
+    text = json.dumps(described).encode()
+    path.write_bytes(_core.seal([len(text).to_bytes(8, "little"), text]))
+    if is_known:
+        assert (
+            weald.load(path).get_params() == weald.DecisionTreeRegressor(max_depth=3).get_params()
+        )
+    else:
+        with pytest.raises(ValueError, match=r"from weald 99.*new_option.*Upgrade"):
+            weald.load(path)
 
 
 def test_slips_are_named_and_lose_nothing(saved, path):
@@ -217,9 +252,11 @@ def test_the_header_is_as_documented(saved):
     ],
 )
 def test_a_right_checksum_gains_nothing(path, value):
-    text = json.dumps({"estimator": ["DecisionTreeRegressor", {"x": value}]}).encode()
+    text = json.dumps(
+        {"written by": "0.1.0", "estimator": ["DecisionTreeRegressor", {"x": value}]}
+    ).encode()
     path.write_bytes(_core.seal([len(text).to_bytes(8, "little"), text, bytes(8)]))
-    with pytest.raises(ValueError, match=r"damaged|lacks"):
+    with pytest.raises(ValueError, match="damaged"):
         weald.load(path)
 
 

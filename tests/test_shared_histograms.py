@@ -122,3 +122,15 @@ def test_threads_change_no_bit(discrete, name, params):
         for jobs in (1, 3)
     ]
     assert_array_equal(*(getattr(m, "decision_function", m.predict)(X) for m in models))
+
+
+def test_levels_are_judged_as_in_a_single_tree_whatever_the_weights(rng):
+    for _ in range(20):
+        level, x = rng.integers(0, 100, 2000), rng.integers(0, 10, 2000)
+        X = pd.DataFrame({"level": pd.Categorical(level), "x": x})
+        y = 0.5 * rng.normal(size=100)[level] + 0.1 * x + rng.normal(size=2000) > 1.5
+        weights = np.exp(rng.normal(size=2000))
+        alone = weald.DecisionTreeClassifier(max_depth=1).fit(X, y, weights)
+        one, other = (weald.AdaBoostClassifier(n_estimators=5).fit(X, t, weights) for t in (y, ~y))
+        assert_array_equal(one[0].apply(X), alone.apply(X))
+        assert_allclose(one.decision_function(X), -other.decision_function(X), atol=1e-9)

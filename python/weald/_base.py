@@ -159,12 +159,10 @@ class Base(BaseEstimator):
         return made
 
     def __getstate__(self) -> dict[str, Any]:
-        """The bytes of `weald.save`, and beside them whatever is not data."""
-        foreign: list[Any] = []
-        return {"saved": _saving.to_bytes(self, foreign), "foreign": foreign}
+        return _saving.state_of(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        _saving.from_bytes(state["saved"], state["foreign"], into=self)
+        _saving.restore(self, state)
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))

@@ -69,9 +69,14 @@ impl Bins {
             }),
             None => Some(Edges { feature, cuts: cutter.cuts(&columns.get(feature))?, by_level: false }),
         };
-        let batches =
-            exec.try_map(columns.batches(), |batch, _| Ok(batch.filter_map(edges).collect::<Vec<_>>()))?;
-        Self::apply(&columns, batches.into_iter().flatten().collect(), exec)
+        let cuts = |edges: &[Edges]| edges.iter().map(|edges| edges.cuts.len()).sum::<usize>();
+        let batches = exec.try_map(columns.batches(), |batch, _| {
+            let edges: Vec<_> = batch.filter_map(edges).collect();
+            room::ensure_next_steps(64 * cuts(&edges), exec, "binning X").map(|()| edges)
+        })?;
+        let edges: Vec<_> = batches.into_iter().flatten().collect();
+        room::ensure(12.0 * cuts(&edges) as f64, || "Binning X".into())?;
+        Self::apply(&columns, edges, exec)
     }
 
     /// Bins other rows at the same edges.

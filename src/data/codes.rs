@@ -74,6 +74,15 @@ impl Codes {
         0
     }
 
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Bytes(codes) => size_of_val(&codes[..]),
+            Self::Words(codes) => size_of_val(&codes[..]),
+            Self::Ints(codes) => size_of_val(&codes[..]),
+            Self::Sparse { entries, .. } => size_of_val(&entries[..]),
+        }
+    }
+
     /// The code of one row.
     pub fn get(&self, row: usize) -> u32 {
         match self {

@@ -55,8 +55,11 @@ pub fn rank_columns(data: &Dataset, exec: &Exec) -> Result<Vec<RankedColumn>> {
             }
         })
     };
-    let batches =
-        exec.try_map(columns.batches(), |batch, _| batch.map(rank_column).collect::<Result<Vec<_>>>())?;
+    let batches = exec.try_map(columns.batches(), |batch, _| {
+        let ranked = batch.map(rank_column).collect::<Result<Vec<RankedColumn>>>()?;
+        let bytes = ranked.iter().map(|column| 8 * column.values.len() + column.ranks.bytes()).sum();
+        room::ensure_next_steps(bytes, exec, "ranking the values of X").map(|()| ranked)
+    })?;
     Ok(batches.into_iter().flatten().collect())
 }
 

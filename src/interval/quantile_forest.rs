@@ -127,6 +127,8 @@ impl QuantileForest {
             return Err(Error::Invalid("Quantiles need a numeric target.".into()));
         };
         let (rows, mut outputs) = (data.rows(), Vec::new());
+        let kept = rows.len() as f64 * (model.trees().len() * targets.len()) as f64;
+        crate::room::ensure(4.0 * kept, || "Keeping each tree's rows for quantiles=True".into())?;
         let orders = exec.try_map(targets, |targets, _| {
             let mut pairs: Vec<(f64, u32)> = targets.iter().map(|y| y * data.target_unit).zip(0..).collect();
             pairs.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));

@@ -1,5 +1,8 @@
 //! Averages of independent trees: random forests, extra trees, bagging, and one tree alone.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
 use crate::data::Dataset;
 use crate::error::ensure;
 use crate::exec::PerWorker;
@@ -94,8 +97,8 @@ impl Forest {
             "y must have the outputs and classes of the earlier fit."
         );
         let (new_trees, workspaces) = (model.trees().len()..self.trees, PerWorker::new(exec));
-        let shared = new_trees.len() == 1;
-        self.ensure_room_for_classes(data, new_trees.len())?;
+        let (count, finished) = (new_trees.len(), AtomicUsize::new(0));
+        self.ensure_room_for_classes(data, count)?;
         let mut seen = match &look {
             Some(look) => exec.try_map(model.trees().iter().enumerate(), |(index, tree), worker| {
                 Ok(look(tree, &sampler.draws(index, exec)?, worker))
@@ -113,7 +116,7 @@ impl Forest {
                 weights: by_class.as_deref().or(own),
                 weight_unit,
                 features: features.as_deref(),
-                shared,
+                shared: count == 1,
                 ..ground.task(&draws)
             };
             let grown = workspaces.with(
@@ -121,8 +124,9 @@ impl Forest {
                 || Workspace::new(exec),
                 |work| ground.grow(task, self.rng(Purpose::Features, tree), work, exec),
             )?;
-            if tree == model.trees().len() {
-                grown.ensure_room_for(self.trees.saturating_sub(tree + exec.threads()))?;
+            let done = finished.fetch_add(1, Relaxed);
+            if done.is_multiple_of(8) {
+                grown.ensure_room_for(count.saturating_sub(done + exec.threads()))?;
             }
             exec.advance(None);
             Ok((look.as_ref().map(|look| look(&grown, &draws, worker)), grown))
@@ -142,6 +146,10 @@ impl Forest {
             Sampling::WithReplacement(Some(draws)) | Sampling::WithoutReplacement(draws) => draws,
             _ => data.rows().len(),
         };
+        let Growth { min_weight_fraction_leaf, min_impurity_decrease, ccp_alpha, .. } = self.growth;
+        if min_weight_fraction_leaf + min_impurity_decrease + ccp_alpha > 0.0 {
+            return Ok(());
+        }
         let commonest = classes.iter().copied().max().unwrap_or(0);
         let leaves = size
             .most_leaves()

@@ -16,7 +16,7 @@ pub struct PyTable<'py> {
     grid: Option<Array<'py>>,
     columns: Option<Vec<PyColumn<'py>>>,
     sparse: Option<PySparse<'py>>,
-    names: Vec<String>,
+    names: Vec<Bound<'py, PyString>>,
 }
 
 #[derive(FromPyObject)]
@@ -63,7 +63,7 @@ impl PyTable<'_> {
             ),
             _ => return Err(PyTypeError::new_err("the table is empty")),
         };
-        Ok(table.named(self.names.clone()))
+        Ok(table.named(self.names.iter().map(|name| name.to_string_lossy().into_owned()).collect()))
     }
 }
 

@@ -30,6 +30,10 @@ class Layout:
     #: A member of an ensemble takes arrays and frames alike without a warning.
     is_member: bool = False
 
+    def __post_init__(self) -> None:
+        if self.labels is not None:
+            object.__setattr__(self, "labels", _comparable(self.labels))
+
     @classmethod
     def learn(cls, X: Any) -> tuple[Self, Table]:
         table, labels = open_table(X), None
@@ -134,6 +138,7 @@ class Layout:
 
     def _read_frame(self, frame: Frame) -> Table:
         if self.labels is not None and frame.labels != self.labels:
+            frame = frame._replace(labels=_comparable(frame.labels))
             _refuse_duplicates(frame.labels)
             found, known = dict(zip(frame.labels, frame.series, strict=True)), set(self.labels)
             if found.keys() == known:
@@ -196,6 +201,11 @@ def convert(column: Column, expected: str, title: str) -> Column:
         f"{title} held {held} values in training, but now has {problem}. "
         "Convert it to its training type."
     )
+
+
+def _comparable(labels: list[Any]) -> list[Any]:
+    """NaN equals no other NaN, but lists and dicts do match the very same one."""
+    return [np.nan if isinstance(label, float) and label != label else label for label in labels]
 
 
 def _are_names(labels: list[Any] | None) -> bool:

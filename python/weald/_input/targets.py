@@ -132,7 +132,7 @@ def _encode_labels(y: Array) -> tuple[Array, Array]:
     if gaps.any():
         raise _not_finite("y", "NaN", int(gaps.argmax()))
     if y.dtype == object:
-        if all(isinstance(value, Real) for value in values):
+        if all(isinstance(value, Real) for value in values) and np.array(values).dtype != object:
             return _encode_labels(np.array(values)[codes])
         order = sorted(range(len(values)), key=lambda i: (isinstance(values[i], str), values[i]))
         return np.argsort(order)[codes], np.fromiter((values[i] for i in order), object, len(order))

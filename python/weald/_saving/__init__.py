@@ -2,7 +2,6 @@
 
 from .files import load, save
 from .kinds import record
-from .reader import from_bytes
-from .writer import to_bytes
+from .pickling import restore, state_of
 
-__all__ = ["from_bytes", "load", "record", "save", "to_bytes"]
+__all__ = ["load", "record", "restore", "save", "state_of"]

@@ -52,6 +52,11 @@ def estimator(name: str) -> Any:
     return kind if isinstance(kind, type) and hasattr(kind, "fit") else None
 
 
+def own_class(instance: Any) -> type:
+    """The weald estimator that this is, or that its class derives from."""
+    return next(kind for kind in type(instance).__mro__ if estimator(kind.__name__) is kind)
+
+
 def setting(name: str) -> Any:
     return getattr(import_module(SETTINGS[name]), name)
 

@@ -12,40 +12,35 @@ from . import kinds
 
 _PLAIN_DTYPE = re.compile(rf"[<|][{kinds.PLAIN}][1-9]\d*(\[\d*[a-zA-Z]+\])?")
 _WORDS_IN_A_RANDOM_STATE = 624
-
-
-class _NewerError(ValueError):
-    """The file names something that this weald lacks."""
+_FAULTS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 
 def from_bytes(data: bytes, foreign: Sequence[Any] = (), into: Any = None) -> Any:
     """`into` is an empty estimator to fill, which may be of a subclass."""
-    reader, described = _Reader(memoryview(data)[_core.unseal(data) :], foreign), {}
+    reader = _Reader(memoryview(data)[_core.unseal(data) :], foreign)
     try:
         described = json.loads(reader.part(int.from_bytes(reader.part(8), "little")).tobytes())
+        if _release(described["written by"]) > _release(_core.VERSION):
+            reader.newer = described["written by"][:20]
         name, attributes = described["estimator"]
         estimator = reader.estimator(name, attributes, into)
         if len(reader.rest):
             raise ValueError("it goes on past its end")
-    except _NewerError as error:
-        raise ValueError(
-            f"This model has the {error}, which weald {_core.VERSION} lacks. It was written by "
-            f"weald {str(described.get('written by'))[:20]}: upgrade to that."
-        ) from None
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        ArithmeticError,
-        RecursionError,
-    ) as error:
+    except _FAULTS as error:
         if str(error).startswith("This "):
             raise
+        cause = str(error)[:200]
         raise ValueError(
-            f"This saved model is damaged: {str(error)[:200]}. Restore it from a copy."
+            f"This model is from weald {reader.newer}, and {_core.VERSION} cannot read it: "
+            f"{cause}. Upgrade weald."
+            if reader.newer
+            else f"This saved model is damaged: {cause}. Restore it from a copy."
         ) from error
     return estimator
+
+
+def _release(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:3]]
 
 
 class _Reader:
@@ -53,6 +48,8 @@ class _Reader:
         self.rest = rest
         self.foreign = foreign
         self.seen: list[Any] = []
+        #: The release that wrote this, if it is later than the running one.
+        self.newer = ""
 
     def part(self, length: int) -> memoryview:
         """Each byte is read once, so a small file cannot fill memory."""
@@ -64,11 +61,15 @@ class _Reader:
     def estimator(self, name: str, attributes: dict[str, Any], into: Any = None) -> Any:
         kind = kinds.estimator(name)
         if kind is None:
-            raise _NewerError(f"estimator {name[:40]!r}")
+            raise ValueError(f"it holds an unknown {name!r}")
+        defaults = vars(kind())
+        unknown = [key for key in attributes if key not in defaults and "_" not in key[0] + key[-1]]
+        if self.newer and unknown:
+            raise ValueError(f"it has the parameter {unknown[0]!r}")
         estimator = object.__new__(kind) if into is None else into
         self.seen.append(estimator)
         # A parameter that is newer than the file takes its default.
-        vars(estimator).update(vars(kind()) | self.fields(attributes))
+        vars(estimator).update(defaults | self.fields(attributes))
         return estimator
 
     def fields(self, fields: dict[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,12 @@ from . import kinds
 _SPELLINGS = {kind: name for name, (kind, _) in kinds.SPELLED.items()}
 
 
-def to_bytes(estimator: Any, foreign: list[Any] | None = None) -> bytes:
+def to_bytes(
+    estimator: Any, foreign: list[Any] | None = None, without: Collection[str] = ()
+) -> bytes:
     """What is not data is added to `foreign`, for pickle to keep, or else refused."""
     writer = _Writer(foreign)
-    described = {"written by": _core.VERSION, **writer.estimator(estimator)}
+    described = {"written by": _core.VERSION, **writer.estimator(estimator, without)}
     text = json.dumps(described, separators=(",", ":"), allow_nan=False).encode()
     return _core.seal([len(text).to_bytes(8, "little"), text, *writer.parts])
 
@@ -36,17 +38,21 @@ class _Writer:
         self.seen: dict[int, int] = {}
         self.attribute = ""
 
-    def estimator(self, estimator: Any) -> dict[str, Any]:
+    def estimator(self, estimator: Any, without: Collection[str] = ()) -> dict[str, Any]:
         self.seen[id(estimator)] = len(self.seen)
-        own = (k.__name__ for k in type(estimator).__mro__ if kinds.estimator(k.__name__) is k)
         attributes, outer = {}, self.attribute
-        for name, value in vars(estimator).items():
-            if name == "_metadata_request" and self.foreign is None:
+        # A delegate's attributes are not data either, and would be named in its place.
+        for name, value in sorted(vars(estimator).items(), key=lambda item: item[0] != "_delegate"):
+            if name == "_delegate" and self.foreign is None:
+                raise not_data(
+                    f"The model is scikit-learn's ensemble of {type(value.estimator_).__name__}"
+                )
+            if (name == "_metadata_request" and self.foreign is None) or name in without:
                 continue
-            self.attribute = outer or ("estimator" if name == "_delegate" else name)
+            self.attribute = outer or name
             attributes[name] = self.value({} if name == "_cache" else value)
         self.attribute = outer
-        return {"estimator": [next(own), attributes]}
+        return {"estimator": [kinds.own_class(estimator).__name__, attributes]}
 
     def value(self, value: Any) -> Any:
         kind = type(value)
@@ -91,7 +97,8 @@ class _Writer:
             if state["bit_generator"] == "MT19937":
                 inner = [state["state"]["key"], state["state"]["pos"]]
                 return {"random state": self.each([*inner, state["has_gauss"], state["gauss"]])}
-        if name in kinds.SETTINGS and kinds.setting(name) is type(value):
+        is_fitted = self.attribute == "_init"
+        if name in kinds.SETTINGS and kinds.setting(name) is type(value) and not is_fitted:
             # Defaults are left out, since another scikit-learn may lack their parameters.
             defaults = kinds.parameters(type(value))
             given = [key for key in defaults if repr(getattr(value, key)) != repr(defaults[key])]
@@ -102,9 +109,10 @@ class _Writer:
             return self.value(dict(value))
         if isinstance(value, range) or hasattr(value, "__array__"):
             array = np.asarray(value)
+            array = array.astype(object) if array.dtype.kind == "T" else array
             if array.dtype == object or _is_plain(array.dtype):
                 return self.value(array)
-        shown = {"_layout": "column label", "_classes": "class label"}
+        shown = {"_layout": "column label", "_classes": "class label", "_init": "fitted init"}
         raise not_data(f"The model's {shown.get(self.attribute, self.attribute)} is a {name}")
 
     def each(self, values: Any) -> list[Any]:

@@ -85,7 +85,7 @@ pub struct Question<'a> {
     /// By column; None for all.
     pub allowed: Option<&'a [bool]>,
     pub evidence: &'a [Option<Box<Evidence>>],
-    /// The sum of the squared gradients, if any column is tested.
+    /// The sum of the squared, centred gradients, if any column is tested.
     pub squares: f64,
 }
 
@@ -205,7 +205,7 @@ impl Searcher {
         best: &mut Option<Choice>,
     ) {
         let (edges, Some(evidence)) = (&node.bins.edges[column], &node.evidence[column]) else { return };
-        let squares = (node.squares - node.total[SUMS] * node.total[SUMS] / node.total[COUNT]).max(0.0);
+
         let sums = LevelSums {
             prefixes,
             cells,
@@ -213,7 +213,7 @@ impl Searcher {
             evidence,
             codes: None,
             sampled: node.sampled,
-            squares,
+            squares: node.squares,
         };
         let outcome = self.subsets.search(
             simd,

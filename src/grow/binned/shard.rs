@@ -6,9 +6,9 @@ use crate::data::groups::{Group, Layout};
 use crate::grow::router::Router;
 use crate::kernel::cells::Cell;
 use crate::kernel::fill::{Listed, Panel, Workspace, fill_listed, fill_panel};
-use crate::kernel::math::round;
+use crate::kernel::math::{round, scale_under};
 use crate::kernel::memory::zeros;
-use crate::kernel::quantize::{Pair, Quantizer};
+use crate::kernel::quantize::{Extent, Pair, Quantizer};
 use crate::loss::BLOCK;
 use crate::{Exec, dispatch};
 
@@ -103,13 +103,37 @@ impl Shard {
         }
     }
 
-    /// The sum of a node's squared gradients times `scale`, each rounded to an integer.
-    pub(super) fn squares(&self, node: usize, output: usize, scale: f64) -> i64 {
-        let pairs = &self.pairs[output];
-        self.router
-            .rows_of(node)
-            .iter()
-            .map(|&row| round(f64::from(pairs[row as usize][1]).powi(2) * scale))
-            .sum()
+    pub(super) fn squares(&self, node: usize, output: usize, scales: &[f64; 3]) -> Squares {
+        let (pairs, mut sums) = (&self.pairs[output], [0; 3]);
+        for &row in self.router.rows_of(node) {
+            let [hessian, gradient] = pairs[row as usize].map(f64::from);
+            let products = [hessian * hessian, hessian * gradient, gradient * gradient];
+            sums = std::array::from_fn(|at| sums[at] + round(products[at] * scales[at]));
+        }
+        Squares(sums)
+    }
+}
+
+/// A node's sums of h², hg and g² over its rows' hessians and gradients, as scaled integers.
+#[derive(Clone, Copy, Default)]
+pub struct Squares([i64; 3]);
+
+impl Squares {
+    pub fn scales(Extent { largest, total }: &Extent) -> [f64; 3] {
+        [[0, 0], [0, 1], [1, 1]].map(|[first, second]| scale_under(largest[first] * total[second], 50))
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self(std::array::from_fn(|at| self.0[at] + other.0[at]))
+    }
+
+    pub fn minus(self, other: Self) -> Self {
+        Self(std::array::from_fn(|at| self.0[at] - other.0[at]))
+    }
+
+    /// The sum of (g - h × mean)²: what is left once every row has taken the node's step.
+    pub fn about(self, mean: f64, scales: &[f64; 3]) -> f64 {
+        let [hessians, products, gradients] = [0, 1, 2].map(|at| self.0[at] as f64 / scales[at]);
+        (gradients - mean * (2.0 * products - mean * hessians)).max(0.0)
     }
 }

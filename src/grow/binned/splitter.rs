@@ -5,19 +5,19 @@
 //! up, or by groups of columns. Sums are integers, so both give the same tree.
 
 use super::search::{Choice, Question, Searcher, Totals, accumulate};
-use super::shard::Shard;
+use super::shard::{Shard, Squares};
 use super::{Grower, Grown, Memory, route};
 use crate::grow::Splitter;
 use crate::grow::router::child_node;
 use crate::kernel::cells::{COUNT, Cell, Prefixes, SUMS, WEIGHT};
 use crate::kernel::fill::Workspace;
-use crate::kernel::math::scale_under;
+
 use crate::kernel::quantize::{Extent, Quantizer};
 use crate::kernel::scan::Least;
 use crate::kernel::scores::{Order, Regularized, UNBOUNDED};
 use crate::model::Rule;
 use crate::rng::Rng;
-use crate::{Exec, Result, dispatch};
+use crate::{Exec, Result, dispatch, room};
 
 /// Less work than this, counted in histogram adds, is not worth sharing.
 const PARALLEL_WORK: usize = 8_000;
@@ -38,7 +38,7 @@ pub struct Scratch {
 pub struct Node {
     pub id: usize,
     pub total: Totals,
-    squares: i64,
+    squares: Squares,
     /// What monotonic constraints leave for its value, on the integers' scale.
     bounds: [f64; 2],
     /// The features above it, if interactions are constrained.
@@ -55,8 +55,8 @@ pub struct BinnedSplitter<'a> {
     pub shards: &'a mut [Shard],
     output: usize,
     pub quantizer: Quantizer,
-    /// For squared gradients, if any column is tested.
-    squares_scale: Option<f64>,
+    /// If any column is tested.
+    squares_scale: Option<[f64; 3]>,
     rng: Rng,
     root_rows: f64,
     /// If set, any allowed cut will do, and this decides between columns that tie.
@@ -75,8 +75,7 @@ impl<'a> BinnedSplitter<'a> {
         rng: Rng,
         exec: &'a Exec<'a>,
     ) -> Self {
-        let squares_scale =
-            memory.tests_levels().then(|| scale_under(extent.largest[1] * extent.total[1], 50));
+        let squares_scale = memory.tests_levels().then(|| Squares::scales(extent));
         let grown = Grown::default();
         Self {
             grower,
@@ -112,7 +111,7 @@ impl<'a> BinnedSplitter<'a> {
 
     fn node(&mut self, id: usize, total: Totals, bounds: [f64; 2], path: Vec<usize>, search: bool) -> Node {
         let wanted = search.then(|| self.grower.draw_columns(&path, &mut self.rng));
-        Node { id, total, squares: 0, bounds, path, wanted, histogram: None, choice: None }
+        Node { id, total, squares: Squares::default(), bounds, path, wanted, histogram: None, choice: None }
     }
 
     /// Does `first` to every shard, which moves `moved` rows, then fills `node`'s histogram. If
@@ -149,16 +148,16 @@ impl<'a> BinnedSplitter<'a> {
                         });
                     }
                 }
-                squares_scale.map_or(0, |scale| shard.squares(id, *output, scale))
+                squares_scale.map_or_else(Squares::default, |scales| shard.squares(id, *output, &scales))
             });
-        node.squares = shard_squares.iter().sum();
+        node.squares = shard_squares.into_iter().fold(Squares::default(), Squares::plus);
 
         let mut histogram = spare_histograms.pop().unwrap_or_else(|| {
             *histograms_made += 1;
             groups.iter().map(|group| Prefixes::new(3, group.scanned_cells())).collect()
         });
         let mut parent_histogram = sibling.as_mut().and_then(|sibling| {
-            sibling.squares -= node.squares;
+            sibling.squares = sibling.squares.minus(node.squares);
             sibling.histogram.take()
         });
         let search = |searcher: &mut Searcher, group, prefixes: &Prefixes, total: Totals, node: &Node| {
@@ -173,8 +172,10 @@ impl<'a> BinnedSplitter<'a> {
                 least,
                 allowed: node.wanted.as_ref()?.as_deref(),
                 evidence,
-                squares: squares_scale.map_or(0.0, |scale| {
-                    node.squares as f64 / scale * quantizer.scales[1] * quantizer.scales[1]
+                squares: squares_scale.map_or(0.0, |scales| {
+                    let [hessians, gradients] = quantizer.scales;
+                    let mean = total[SUMS] / gradients / (total[WEIGHT] / hessians);
+                    node.squares.about(mean, &scales) * gradients * gradients
                 }),
             };
             searcher.search(&question, group, prefixes)
@@ -225,6 +226,12 @@ impl<'a> BinnedSplitter<'a> {
         }
     }
 
+    /// For the next two histograms, unless there are spare ones.
+    fn ensure_room(&self) -> Result<()> {
+        let (needed, cells) = (2usize.saturating_sub(self.memory.spare_histograms.len()), self.grower.cells);
+        room::ensure(24.0 * (needed * cells) as f64, || format!("A histogram of {cells} bins"))
+    }
+
     fn release(&mut self, node: &mut Node) {
         self.memory.spare_histograms.extend(node.histogram.take());
     }
@@ -235,6 +242,7 @@ impl Splitter for BinnedSplitter<'_> {
 
     fn root(&mut self) -> Result<Node> {
         let (rows, output, quantizer) = (self.grower.bins.rows, self.output, self.quantizer);
+        self.ensure_room()?;
         let mut root = self.node(0, [rows as f64, 0.0, 0.0], UNBOUNDED, Vec::new(), true);
         self.examine(&|shard| shard.begin(output, &quantizer), rows, &mut root, None);
         self.root_rows = root.total[COUNT];
@@ -247,6 +255,7 @@ impl Splitter for BinnedSplitter<'_> {
 
     fn split(&mut self, mut parent: Node, search: bool) -> Result<(Rule, [Node; 2])> {
         self.exec.check()?;
+        self.ensure_room()?;
         let Choice { cut, left, gain, .. } = parent.choice.take().expect("a node with a gain");
         let (rules, least, penalties) = (&self.grower.rules, self.least(), self.penalties(parent.bounds));
         let totals = [left, [0, 1, 2].map(|lane| parent.total[lane] - left[lane])];

@@ -12,6 +12,7 @@ use super::record::Recorder;
 use super::residual::Residual;
 use super::step::Stepper;
 use super::tree::Tree;
+use crate::error::ensure;
 use crate::kernel::bitmap::{Floats, slot};
 use crate::model::posterior::{Draws, Rule};
 use crate::rng::{Purpose, Rng};
@@ -41,6 +42,34 @@ pub struct State {
     pub(super) watched: Vec<[f32; WATCHED_ROWS]>,
 }
 
+impl State {
+    /// Whether one that came from outside can go on after these `sweeps`.
+    pub(super) fn is_sound(&self, sweeps: usize, learns_shares: bool) -> bool {
+        let is_tree = |(_, splits): &Resting| {
+            let mut is_split = vec![false; 2 * splits.len()];
+            let mut nodes = splits.iter().map(|split| split.0 as usize).enumerate();
+            nodes.all(|(at, node)| node <= 2 * at && !std::mem::replace(&mut is_split[node], true))
+        };
+        self.sweeps == sweeps
+            && self.trees.iter().all(is_tree)
+            && (!learns_shares || (1e-7..1e13).contains(&self.concentration))
+            && self.shares.as_ref().is_none_or(Shares::is_sound)
+    }
+
+    /// Whether its rules are ones that these columns offer.
+    fn suits(&self, design: &Design) -> bool {
+        let is_offered = |rule: &Rule| {
+            design.columns.get(rule.column as usize).is_some_and(|column| match (column.cuts, &rule.levels) {
+                (Some(cuts), None) => rule.cut < cuts,
+                (None, Some(set)) => rule.cut == 0 && set.len() == column.binned.missing as usize / 8 + 1,
+                _ => false,
+            })
+        };
+        self.trees.iter().flat_map(|tree| &tree.1).all(|split| is_offered(&split.1))
+            && self.shares.as_ref().is_none_or(|shares| shares.len() == design.columns.len())
+    }
+}
+
 /// What the chains of one sum of trees share.
 pub struct Problem<'a> {
     pub design: &'a Design,
@@ -67,6 +96,10 @@ pub fn run(
     earlier: Option<(State, Draws)>,
     exec: &Exec,
 ) -> Result<(State, Draws)> {
+    ensure!(
+        earlier.as_ref().is_none_or(|(state, _)| state.suits(problem.design)),
+        "This model's chains are damaged, and cannot go on. Set warm_start=False."
+    );
     let mut chain = Chain::new(settings, problem, earlier);
     let first = chain.state.sweeps;
     for sweep in first..settings.sweeps() {

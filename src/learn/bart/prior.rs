@@ -30,6 +30,14 @@ impl Shares {
         });
         Self { running: running.collect(), each }
     }
+
+    pub fn len(&self) -> usize {
+        self.each.len()
+    }
+
+    pub fn is_sound(&self) -> bool {
+        self.running.len() == self.len()
+    }
 }
 
 /// What the splits above a node have used up.

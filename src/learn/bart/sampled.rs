@@ -101,12 +101,16 @@ impl Saved for Sampled {
         self.settings.check()?;
         self.posterior.check()?;
         let Bart { trees, chains, draws, .. } = self.settings;
-        let is_whole = |state: &State| state.trees.len() == trees && state.watched.len() == draws;
+        let is_whole = |state: &State| {
+            state.trees.len() == trees
+                && state.watched.len() == draws
+                && state.is_sound(self.settings.sweeps(), self.settings.prior.sparsity.is_some())
+        };
         ensure!(
             (chains, draws, self.states.len())
                 == (self.posterior.chains(), self.posterior.draws(), self.posterior.stages.len())
                 && self.states.iter().all(|stage| stage.len() == chains && stage.iter().all(is_whole)),
-            "some of its chains are missing"
+            "some of its chains are missing or unsound"
         );
         Ok(())
     }

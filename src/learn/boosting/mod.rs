@@ -121,7 +121,11 @@ impl Fit<'_, '_> {
                     maker.add_tree(output, &mut self.train, self.validation.as_mut(), rng, exec)?;
                 model.push(tree, member);
             }
-            if round == first && self.settings.early_stopping.is_none() {
+            // By then a hook that was to stop the fit soon would have.
+            if (round - first) * outputs >= 1024
+                && (round - first).is_power_of_two()
+                && self.settings.early_stopping.is_none()
+            {
                 model.trees()[round * outputs]
                     .ensure_room_for((self.settings.rounds - round - 1).saturating_mul(outputs))?;
             }
