@@ -8,7 +8,7 @@ use crate::error::ensure;
 use crate::{Exec, Result};
 
 impl Model {
-    fn fitted_trees(&self) -> &[Arc<Tree>] {
+    pub(super) fn fitted_trees(&self) -> &[Arc<Tree>] {
         if self.members.is_empty() { &self.trees } else { &self.members }
     }
 

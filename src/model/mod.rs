@@ -188,6 +188,9 @@ impl Saved for Model {
         };
         ensure!(outputs > 0 && fits_link, "it has {outputs} outputs");
         ensure!([0, self.trees.len()].contains(&self.members.len()), "some of its trees are missing");
+        let shares = self.impurity.classes.iter().fold(0usize, |sum, &classes| sum.saturating_add(classes));
+        let has_shares = |tree: &Arc<Tree>| self.impurity.classes.is_empty() || tree.width() == shares;
+        ensure!(self.fitted_trees().iter().all(has_shares), "its leaves do not fit its classes");
         for tree in self.trees.iter().chain(&self.members) {
             tree.check()?;
             ensure!(

@@ -52,7 +52,7 @@ impl State {
         };
         self.sweeps == sweeps
             && self.trees.iter().all(is_tree)
-            && (!learns_shares || (1e-7..1e13).contains(&self.concentration))
+            && (!learns_shares || (self.concentration > 0.0 && self.concentration.is_normal()))
             && self.shares.as_ref().is_none_or(Shares::is_sound)
     }
 

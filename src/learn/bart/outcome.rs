@@ -56,7 +56,7 @@ pub fn normal_above(least: f64, rng: &mut Rng) -> f64 {
             // Robert's (1995) exponential envelope.
             let rate = (least + (least * least + 4.0).sqrt()) / 2.0;
             let draw = least + rng.sample(Exp1) / rate;
-            if 2.0 * rng.sample(Exp1) >= (draw - rate).powi(2) || draw.is_nan() {
+            if 2.0 * rng.sample(Exp1) >= (draw - rate).powi(2) || !rate.is_finite() {
                 return draw;
             }
         }
