@@ -130,7 +130,6 @@ unsafe fn add_first<S: Simd, C: Addend, const COLUMNS: usize, const COPY: usize>
     panel: Panel,
     (rows, count): (&[u32], usize),
     stats: &[C],
-
     work: &mut Workspace<C>,
 ) {
     let cells = work.columns.first_chunk_mut::<COLUMNS>().expect("a whole panel");
@@ -194,9 +193,8 @@ pub fn fill_panel<S: Simd, C: Addend>(
     out: &mut [Cell],
 ) {
     let width = panel.cells.len();
-    assert!(
-        width <= panel.stride.min(MAX_PANEL) && stats.len() * panel.stride + PANEL_SLACK <= panel.bins.len()
-    );
+    let bytes = stats.len().saturating_mul(panel.stride).saturating_add(PANEL_SLACK);
+    assert!(width <= panel.stride.min(MAX_PANEL) && bytes <= panel.bins.len());
     let third = if width <= 2 * TILE { width } else { (TILE + width).div_ceil(2) };
 
     while !rows.is_empty() {

@@ -55,7 +55,8 @@ pub fn read_strided<T: Pod, U>(
     convert: impl Fn(T) -> U,
 ) {
     let Some(steps) = out.len().checked_sub(1) else { return };
-    let last = stride.checked_mul(steps as isize).and_then(|reach| start.checked_add_signed(reach));
+    let reach = isize::try_from(steps).ok().and_then(|steps| stride.checked_mul(steps));
+    let last = reach.and_then(|reach| start.checked_add_signed(reach));
     assert!(
         last.and_then(|last| last.max(start).checked_add(size_of::<T>()))
             .is_some_and(|end| end <= bytes.len())

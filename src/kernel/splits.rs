@@ -46,7 +46,7 @@ pub(super) struct Split {
     pub(super) links: [i32; 2],
 }
 
-const WORDS: usize = size_of::<Split>() / 4;
+pub(super) const WORDS: usize = size_of::<Split>() / 4;
 
 impl Split {
     pub(super) fn feature(self) -> usize {

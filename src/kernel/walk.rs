@@ -6,7 +6,7 @@
 use fearless_simd::{i32x8, mask32x8, prelude::*};
 
 use super::rank::Float;
-use super::splits::{Split, Splits};
+use super::splits::{Split, Splits, WORDS};
 use crate::dispatch;
 
 /// Rows of `width` values each.
@@ -30,10 +30,10 @@ type Lane = [i32; WALKERS + 8];
 pub fn walk<F: Float>(trees: &[&Splits], block: Block<F>, rows: &[u32], leaves: &mut Vec<u32>) -> u32 {
     let shift = rows.len().next_power_of_two().ilog2();
     let highest = dispatch!(simd => super::keys::highest(simd, rows)) as usize + 1;
-    assert!(highest * block.width <= block.values.len().min(u32::MAX as usize));
-    assert!(
-        trees.len() << shift <= i32::MAX as usize && trees.iter().all(|tree| tree.features() <= block.width)
-    );
+    assert!(highest.saturating_mul(block.width) <= block.values.len().min(u32::MAX as usize));
+    // A walker counts its pair, and the words into its tree, in 32 bits.
+    let fits = |tree: &&Splits| tree.features() <= block.width && tree.len() <= u32::MAX as usize / WORDS;
+    assert!(trees.len() <= i32::MAX as usize >> shift && trees.iter().all(fits));
     leaves.resize(trees.len() << shift, 0);
     let walk = Walk { trees, block, rows, shift };
     // SAFETY: the assertions above.
