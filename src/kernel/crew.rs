@@ -25,6 +25,8 @@ struct Pool {
     threads: ThreadPool,
     /// Crews at work in this process. Each has a thread of its own, so each displaces a helper.
     crews: AtomicUsize,
+    /// A pool is never freed, as crews may still use it. This link tells leak checkers so.
+    replaced: AtomicPtr<Pool>,
 }
 
 /// A forked child inherits the pool without its threads, so the pool is tied to a process
@@ -38,8 +40,9 @@ fn pool(helpers: usize) -> Option<&'static Pool> {
     current.filter(fits).or_else(|| {
         let builder = ThreadPoolBuilder::new().num_threads(helpers.next_power_of_two());
         let threads = builder.thread_name(|index| format!("weald-{index}")).build().ok()?;
-        let pool: &Pool = Box::leak(Box::new(Pool { process, threads, crews: AtomicUsize::new(0) }));
-        CURRENT.store(std::ptr::from_ref(pool).cast_mut(), Release);
+        let pool = Pool { process, threads, crews: AtomicUsize::new(0), replaced: AtomicPtr::default() };
+        let pool: &Pool = Box::leak(Box::new(pool));
+        pool.replaced.store(CURRENT.swap(std::ptr::from_ref(pool).cast_mut(), Release), Relaxed);
         Some(pool)
     })
 }
