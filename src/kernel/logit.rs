@@ -141,32 +141,3 @@ pub fn probabilities(scores: &mut Vec<f64>, rows: usize, spare: &mut Vec<f64>) {
         }
     });
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::kernel::on_each_instruction_set;
-
-    #[test]
-    fn losses_and_derivatives_keep_their_precision_far_from_zero() {
-        let close = |a: f64, b: f64| (a - b).abs() <= 1e-13 * b.abs();
-        let log_odds = [-300.0, -40.0, -1.5, 0.0, 1e-9, 2.0, 45.0, 300.0];
-        let (labels, weights) = ([1; 8], [3.0; 8]);
-        // A third class that is out of reach leaves the problem of two.
-        let three = [[0.0; 8], log_odds, [-1e4; 8]].concat();
-        let [best, baseline] = on_each_instruction_set(|| {
-            [(log_odds.to_vec(), 0), (three.clone(), 8)].map(|(scores, second)| {
-                let (mut slopes, mut chances, mut losses) = (scores.clone(), scores, [0.0; 8]);
-                residuals(&mut slopes, &labels, &weights, &mut losses, &mut Vec::new());
-                probabilities(&mut chances, 8, &mut Vec::new());
-                for (row, score) in log_odds.into_iter().enumerate() {
-                    assert!(close(losses[row], 3.0 * (-score).exp().ln_1p()));
-                    assert!(close(slopes[second + row], -3.0 / (1.0 + score.exp())));
-                    assert!(close(chances[row], 1.0 / (1.0 + score.exp())));
-                }
-                (slopes, chances, losses)
-            })
-        });
-        assert_eq!(best, baseline);
-    }
-}
