@@ -98,6 +98,46 @@ fn instruction_sets_and_thread_counts_give_the_same_bytes() {
     assert!(best == baseline && best == bytes(3));
 }
 
+/// A change that is meant to alter these models, or their encoding, copies the new checksums from
+/// the failure. A failure on one platform alone is a fault.
+#[test]
+fn every_platform_fits_the_same_bytes() {
+    let (values, classes) = sample(17_000);
+    let repeated: Vec<f64> = values.iter().map(|value| (value * 16.0).floor()).collect();
+    let mut rng = Rng::new(7, Purpose::Shuffle, 0);
+    let amounts: Vec<f64> = values.chunks(COLUMNS).map(|row| row[0] * row[2] + 4.0 * rng.unit()).collect();
+    let weights: Vec<f64> = amounts.iter().map(|_| 0.5 + rng.unit()).collect();
+    let two = Target::classes(amounts.iter().map(|&amount| u32::from(amount > 4.0)).collect(), 2);
+    let (numbers, exec) = (Target::values(amounts), Exec::new(1));
+    let [table, repeated] = [&values, &repeated].map(|values| Table::from_rows(values, COLUMNS).unwrap());
+    let [three, two, numbers] =
+        [(&table, classes, None), (&repeated, two, None), (&table, numbers, Some(weights))]
+            .map(|(table, target, weights)| Dataset::new(table, target, weights, &[2], &exec).unwrap());
+
+    let forest = |data| Forest { trees: 2, ..Forest::default() }.fit(data, &exec).unwrap();
+    let adaboost = |data| AdaBoost { rounds: 8, ..AdaBoost::default() }.fit(data, &exec).unwrap().model;
+    let boosting = |data, loss, trees| {
+        Boosting { loss, rounds: 4, trees, ..Boosting::default() }.fit(data, &exec).unwrap().model
+    };
+    let size = Size { max_depth: Some(3), max_leaves: None };
+    let classic = || Trees::Classic(Growth { size, ..AdaBoost::default().growth });
+    let histogram = || Trees::Histogram(Histogram::default());
+    let models = [
+        ("forest, classes", forest(&three), 799111501),
+        ("forest, numbers", forest(&numbers), 1328950696),
+        ("AdaBoost, two classes", adaboost(&two), 3580830850),
+        ("AdaBoost, numbers", adaboost(&numbers), 2230085191),
+        ("classic boosting, two classes", boosting(&two, Loss::Log, classic()), 3331529632),
+        ("classic boosting, numbers", boosting(&numbers, Loss::Squared, classic()), 3863659370),
+        ("histogram boosting, classes", boosting(&three, Loss::Log, histogram()), 3623182853),
+        ("histogram boosting, Poisson", boosting(&numbers, Loss::Tweedie(1.0), histogram()), 3949322474),
+    ];
+    assert_eq!(
+        models.each_ref().map(|(name, model, _)| (*name, crc32fast::hash(&model.to_bytes()))),
+        models.map(|(name, _, checksum)| (name, checksum))
+    );
+}
+
 #[test]
 fn a_saved_model_returns_whole_and_damage_is_an_error() {
     let ((values, target), exec) = (sample(200), Exec::new(1));
