@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
 
-.PHONY: develop demo test docs upstream lint format race-wheel race bart-quality bench bench-baseline
+.PHONY: develop demo test rust-test docs upstream lint format race-wheel race bart-quality bench bench-baseline
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -17,9 +17,13 @@ develop: .venv/ready
 demo: develop
 	$(BIN)/python examples/demo.py
 
-test: develop lint docs upstream
+# The checks that leave a core idle run beside those that do not.
+test: develop
+	$(MAKE) -j2 rust-test upstream lint docs
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses auto
+
+rust-test:
 	cargo test
-	$(BIN)/python -m pytest
 
 docs: develop
 	$(BIN)/sphinx-build --quiet --fail-on-warning docs target/site

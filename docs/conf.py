@@ -1,5 +1,7 @@
 """Builds the manual as a site: `make docs`."""
 
+from typing import Any
+
 project = "weald"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme = "furo"
@@ -7,10 +9,15 @@ html_show_copyright = False
 myst_heading_anchors = 3
 default_role = "literal"
 napoleon_use_ivar = True
+napoleon_use_param = False
 autodoc_typehints = "none"
-autodoc_default_options = {
-    "members": True,
-    "inherited-members": "BaseEstimator",
-    "exclude-members": "set_fit_request,set_predict_request,set_predict_proba_request,"
-    "set_decision_function_request,set_score_request",
-}
+autodoc_default_options = {"members": True, "inherited-members": True}
+
+
+def is_scikit_learns(app: Any, what: str, name: str, member: Any, *others: Any) -> bool | None:
+    """Methods such as `score` and `get_params` are in scikit-learn's manual."""
+    return str(getattr(member, "__module__", "")).startswith("sklearn") or None
+
+
+def setup(app: Any) -> None:
+    app.connect("autodoc-skip-member", is_scikit_learns)

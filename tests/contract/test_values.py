@@ -57,7 +57,9 @@ def test_a_rare_value_stays_splittable(subject, other, distinct):
     x[-300:] = other * (1 + np.arange(300) % distinct)
     rounds = {"max_iter": 8} if "max_iter" in subject.kind().get_params() else {}
     model = subject.exact(**rounds).fit(x[:, None], (x != 0).astype(int))
-    usual, rare = subject.output(model, [[0], [other]])
+    # R2 resamples, so the one row nearest the others may be missing from its decisive tree.
+    probe = other * (1 + distinct // 2) if subject.name == "AdaBoostRegressor" else other
+    usual, rare = subject.output(model, [[0], [probe]])
     assert rare > usual + 0.3
 
 
