@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::bins::{BLOCK_ROWS, Bins, TASK_ROWS};
@@ -12,7 +13,11 @@ use crate::{Exec, Result};
 
 const CACHE_LINE: usize = 64;
 /// With fewer rows, spreading a shared byte's cells costs more than its saved adds.
-const BUNDLE_FROM_ROWS: usize = 16_384;
+const BUNDLE_FROM_ROWS: usize = 8192;
+/// With fewer rows the scan is much of the work, and threads share that by group.
+const FEW_ROWS: usize = 16_384;
+/// Fewer cells are scanned in less time than it takes to hand them over.
+const CELLS_FOR_A_THREAD: usize = 2048;
 
 /// Columns whose histograms lie end to end, in ascending order of feature.
 pub struct Group {
@@ -62,11 +67,20 @@ pub fn groups(bins: &Bins, exec: &Exec) -> Result<Vec<Group>> {
     let in_panel = |&column: &usize| {
         matches!(bins.columns[column], Codes::Bytes(_)) && bins.edges[column].missing_bin() < 256
     };
-    let (bytes, others): (Vec<usize>, Vec<usize>) = (0..bins.columns.len()).partition(in_panel);
-    // With few rows the scan is most of the work, and threads share that by group.
+    let (mut bytes, others): (Vec<usize>, Vec<usize>) = (0..bins.columns.len()).partition(in_panel);
     let widest = if bins.rows < 4096 { MAX_PANEL / 4 } else { MAX_PANEL };
-    let mut groups =
-        exec.try_map(evenly(&bytes, bytes.len().div_ceil(widest)), |columns, _| panel(bins, columns, exec))?;
+    let count = bytes.len().div_ceil(widest);
+    let parts: Vec<Vec<usize>> = if bins.rows < FEW_ROWS {
+        // Dealt in order of their bins, so that each group has as many to scan.
+        let cells = cell_starts(bins, &bytes)[bytes.len()];
+        let count = count.max(exec.threads().min(cells / CELLS_FOR_A_THREAD));
+        bytes.sort_by_key(|&column| bins.edges[column].missing_bin());
+        let deal = |part| bytes.iter().copied().skip(part).step_by(count).collect::<BTreeSet<_>>();
+        (0..count).map(|part| deal(part).into_iter().collect()).collect()
+    } else {
+        evenly(&bytes, count).map(<[_]>::to_vec).collect()
+    };
+    let mut groups = exec.try_map(&parts, |columns, _| panel(bins, columns, exec))?;
     let cells = cell_starts(bins, &others)[others.len()];
     let lists = (cells / bins.rows.max(1024)).clamp(1, 16).next_power_of_two().min(others.len());
     groups.extend(exec.try_map(evenly(&others, lists), |columns, _| Ok(listed(bins, columns)))?);
