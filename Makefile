@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
 
-.PHONY: develop demo test rust-test docs upstream lint format race-wheel race bart-quality bench bench-baseline
+.PHONY: develop demo test rust-test docs upstream lint format race-wheel race race-judging bart-quality bench bench-baseline
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -61,6 +61,10 @@ race-wheel: .venv-race/ready
 # make race MODEL="boosting forest" WORKLOAD="flights diamonds"
 race: race-wheel
 	cd benches && ../.venv-race/bin/python -m race $(MODEL:%=--model %) $(WORKLOAD:%=--workload %)
+
+race-judging: race-wheel
+	.venv-race/bin/python -m benches.race.shap boosting
+	.venv-race/bin/python -m benches.race.metrics
 
 bart-quality: race-wheel
 	cd benches && ../.venv-race/bin/python -m race.bart_quality

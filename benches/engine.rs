@@ -14,9 +14,10 @@ use weald::kernel::partition::{SLACK, Sides, partition};
 use weald::kernel::quantize::{Extent, Quantizer};
 use weald::kernel::scan::{Least, NO_SCORE, scan};
 use weald::kernel::scores::Newton;
+use weald::metrics::{Sample, Scores};
 use weald::{
-    AdaBoost, Boosting, Exec, Forest, Growth, Logistic, Loss, Penalty, Sampling, Size, Thresholds, Trees,
-    dispatch,
+    AdaBoost, Boosting, Exec, Forest, Growth, Logistic, Loss, Model, Penalty, Sampling, Saved, Size,
+    Thresholds, Trees, dispatch,
 };
 
 const ROWS: usize = 100_000;
@@ -121,6 +122,7 @@ fn models(criterion: &mut Criterion) {
             Boosting { loss: Loss::Log, rounds: 10, trees: Trees::Classic(growth), ..Boosting::default() };
         settings.fit(&data, &exec).unwrap().model
     };
+    let some_rows = Table::from_rows(&values[..64 * COLUMNS], COLUMNS).unwrap();
     let fits: [(_, &dyn Fn() -> _); 5] = [
         ("boosting", &boosting),
         ("forest", &forest),
@@ -133,7 +135,18 @@ fn models(criterion: &mut Criterion) {
         let model = fit();
         bench(criterion, "predict", name, ROWS, || model.predict(&table, &exec));
         bench(criterion, "predict one row", name, 1, || model.predict(&one_row, &exec));
+        bench(criterion, "shap", name, 64, || model.additive()?.shap(&some_rows, &[0], &exec));
+        let bytes = model.to_bytes();
+        bench(criterion, "save", name, bytes.len(), || model.to_bytes());
+        bench(criterion, "load", name, bytes.len(), || Model::from_bytes(&bytes));
     }
+}
+
+fn metrics(criterion: &mut Criterion) {
+    let (scores, exec) = (uniform(ROWS), Exec::new(1));
+    let positive: Vec<u8> = scores.iter().zip(scores.iter().rev()).map(|(a, b)| u8::from(a > b)).collect();
+    let sample = Sample::new(&positive, Scores::F32(&scores), None).unwrap();
+    bench(criterion, "metrics", "summary", ROWS, || sample.summary(0.5, f64::EPSILON, &exec));
 }
 
 fn bart(criterion: &mut Criterion) {
@@ -175,5 +188,5 @@ fn logistic(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, kernels, models, bart, logistic);
+criterion_group!(benches, kernels, models, metrics, bart, logistic);
 criterion_main!(benches);

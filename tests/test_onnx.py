@@ -475,7 +475,11 @@ class Clipped(weald.DecisionTreeRegressor):
 @pytest.mark.parametrize(
     ("model", "error", "message"),
     [
-        (weald.BARTRegressor(n_estimators=2, n_burn=5, n_draws=8), TypeError, "BARTRegr.*weald.save"),
+        (
+            weald.BARTRegressor(n_estimators=2, n_burn=5, n_draws=8),
+            TypeError,
+            "BARTRegr.*weald.save",
+        ),
         (weald.BaggingRegressor(LinearRegression()), ValueError, "LinearRegression.*decision tree"),
         (weald.AdaBoostRegressor(LinearRegression(), n_estimators=2), ValueError, "LinearRegr"),
         (make("GradientBoosting", 0, init=LinearRegression()), ValueError, "init=Linear.*None"),

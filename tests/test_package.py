@@ -27,7 +27,7 @@ def test_importing_loads_no_more_than_it_needs():
     code = "import sys, weald; weald.ensemble; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     slow = {f"sklearn.{name}" for name in ("ensemble", "linear_model", "metrics")}
-    assert not {*slow, "polars", "matplotlib", "onnx"} & set(loaded)
+    assert not {*slow, "polars", "matplotlib", "onnx", "weald.metrics"} & set(loaded)
 
 
 def test_it_has_every_parameter_method_and_attribute_of_its_namesake(subject, table):

@@ -90,7 +90,7 @@ def mixing(model: Any, workload: Workload, fit_seconds: float) -> dict[str, floa
     return {"ess": ess, "effective_draw": fit_seconds / ess}
 
 
-def by_default(stem: str, theirs: str, workloads: str, *targets: float, seeds: int = 1) -> "Race":
+def by_default(stem: str, theirs: str, workloads: str, *targets: float, **options: Any) -> "Race":
     """A race of default settings against scikit-learn alone."""
     contenders = {
         "scikit-learn": partial(build, theirs, stem),
@@ -98,7 +98,7 @@ def by_default(stem: str, theirs: str, workloads: str, *targets: float, seeds: i
     }
     measures = ("fit", "predict", "one_row", "memory")
     return Race(
-        dict(contenders), workloads.split(), dict(zip(measures, targets, strict=True)), seeds=seeds
+        dict(contenders), workloads.split(), dict(zip(measures, targets, strict=True)), **options
     )
 
 
@@ -117,8 +117,9 @@ class Race:
     workloads: list[str]
     targets: dict[str, float]
     frame_peers: tuple[str, ...] = ()
-    #: Errors are averaged over this many, because random ties move a lone tree's by about 1%.
-    seeds: int = 1
+    #: Errors are averaged over this many. Random ties move a lone tree's by about 1%, and
+    #: resampling moves AdaBoostRegressor's by 2%.
+    seeds: Callable[[Workload], int] = lambda _: 1
     #: Further measures, from the fitted model, the workload and the fit's seconds.
     extras: Callable[[Any, Workload, float], dict[str, float]] = lambda *_: {}
     prepare: Callable[[Workload], Workload] = lambda workload: workload
@@ -166,10 +167,24 @@ RACES = {
         {"fit": 4, "predict": 3, "one_row": 10, "memory": 3},
     ),
     "tree": by_default(
-        "DecisionTree", "sklearn.tree", "dense-100k flights diamonds", 8, 2, 10, 1, seeds=10
+        "DecisionTree",
+        "sklearn.tree",
+        "dense-100k flights diamonds",
+        8,
+        2,
+        10,
+        1,
+        seeds=lambda _: 10,
     ),
     "adaboost": by_default(
-        "AdaBoost", "sklearn.ensemble", "dense-100k flights diamonds cancer", 30, 10, 100, 1
+        "AdaBoost",
+        "sklearn.ensemble",
+        "dense-100k flights diamonds cancer",
+        30,
+        10,
+        100,
+        1,
+        seeds=lambda workload: 10 if workload.regression else 1,
     ),
     "classic-boosting": by_default(
         "GradientBoosting", "sklearn.ensemble", "flights diamonds cancer", 30, 3, 10, 1

@@ -65,7 +65,7 @@ def run(race: str, contender: str, path: str) -> dict[str, Any]:
     )
     predict = model.predict if workload.regression else model.predict_proba
     errors = [held_out_error(model, X_test, workload)]
-    for seed in range(1, RACES[race].seeds):
+    for seed in range(1, RACES[race].seeds(workload)):
         other = RACES[race].contenders[contender](workload).set_params(random_state=seed)
         errors.append(held_out_error(other.fit(X, workload.y), X_test, workload))
     row = X_test[:1]

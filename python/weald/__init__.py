@@ -1,6 +1,9 @@
 """Fast trees and logistic regression for tables as they are, as scikit-learn estimators."""
 
-from . import ensemble, inspection, linear_model, metrics, tree
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from . import ensemble, linear_model, tree
 from ._core import VERSION as __version__
 from ._onnx import to_onnx
 from ._saving import load, save
@@ -27,6 +30,9 @@ from .tree import (
     ExtraTreeClassifier,
     ExtraTreeRegressor,
 )
+
+if TYPE_CHECKING:
+    from . import inspection, metrics
 
 __all__ = [
     "AdaBoostClassifier",
@@ -59,3 +65,14 @@ __all__ = [
     "to_onnx",
     "tree",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """These two are imported when first used, to keep `import weald` quick."""
+    if name in ("inspection", "metrics"):
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,6 +1,7 @@
 """What each parameter of the tree models means, written once for all their docstrings."""
 
 import inspect
+from functools import cache
 from textwrap import fill
 
 from ._params import Rules, describe
@@ -80,6 +81,11 @@ _MEANINGS = {
 _FAMILIES = {key.split(".")[0] for key in _MEANINGS if "." in key}
 
 
+@cache
+def _indented(text: str) -> str:
+    return fill(text, 88, initial_indent="    ", subsequent_indent="    ")
+
+
 def documented(kind: type, rules: Rules) -> str:
     """The class's docstring, and after it a section on its parameters."""
     family = next((family for family in _FAMILIES if kind.__name__.startswith(family)), "")
@@ -88,5 +94,5 @@ def documented(kind: type, rules: Rules) -> str:
         meaning = _MEANINGS.get(f"{family}.{name}") or _MEANINGS[name]
         allowed = f"{describe(rules[name])}, " if name in rules else ""
         lines.append(f"{name} : {allowed}default={parameter.default!r}")
-        lines.append(fill(meaning, 88, initial_indent="    ", subsequent_indent="    "))
+        lines.append(_indented(meaning))
     return "\n".join(lines)

@@ -20,7 +20,9 @@ def test_a_saved_model_gives_the_answers_that_it_gave(file):
     found = answers(model)
     for name, expected in json.loads(file.with_name("answers.json").read_text())[file.stem].items():
         if np.asarray(expected).dtype.kind == "f":
-            assert_allclose(found[name], expected, rtol=1e-9, atol=1e-12, err_msg=name)
+            # Intervals solve equations when first asked for, whose last digits vary by processor.
+            share = 1e-6 if name == "predict_interval" else 1e-9
+            assert_allclose(found[name], expected, rtol=share, atol=1e-12, err_msg=name)
         else:
             assert_array_equal(found[name], expected, err_msg=name)
 

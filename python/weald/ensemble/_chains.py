@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 from sklearn.exceptions import ConvergenceWarning
 
 from .. import _core
@@ -57,7 +57,8 @@ def _drift(watched: Array, noise: Array, negligible: float) -> str | None:
         early, late = (np.median(half) for half in np.array_split(noise, 2, axis=1))
         is_falling = negligible < late < (1 - _DRIFT) * early
         return f"sigma was still falling, from {early:.3g} to {late:.3g}" if is_falling else None
-    probits = ndtri(np.clip(watched, 1e-3, 1 - 1e-3))  # Further out they creep on, harmlessly.
+    # Further out than this they creep on, harmlessly.
+    probits = scipy.special.ndtri(np.clip(watched, 1e-3, 1 - 1e-3))
     early, late = (half.mean(axis=(0, 1)) for half in np.array_split(probits, 2, axis=1))
     drift = max(abs(late.mean() - early.mean()), late.std() - early.std())
     return "the probabilities were still moving" if drift > _PROBIT_DRIFT else None

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from scipy.special import expit, log_softmax, logsumexp, softmax
 
 from .. import _core, _params
 from .._input import Array, Table, Training
@@ -113,20 +112,22 @@ def probability_bounds(
     errors = np.zeros((len(scores), len(judged)))
     for rows, products in evidence.rooted(table, threads):
         for place, (own, _) in enumerate(judged):
-            slopes = -softmax(np.where(np.arange(len(present)) == own, -np.inf, scores[rows]), 1)
+            slopes = -scipy.special.softmax(
+                np.where(np.arange(len(present)) == own, -np.inf, scores[rows]), 1
+            )
             slopes[:, own] = 1
             changes = np.einsum("irk,ik->ir", products, slopes[:, 1:])
             errors[rows, place] = np.sqrt(np.einsum("ir,ir->i", changes, changes))
     for place, (own, column) in enumerate(judged):
-        log_odds = scores[:, own] - logsumexp(np.delete(scores, own, axis=1), axis=1)
-        bounds[:, column] = expit(log_odds[:, None] + errors[:, [place]] * [-z, z])
+        log_odds = scores[:, own] - scipy.special.logsumexp(np.delete(scores, own, axis=1), axis=1)
+        bounds[:, column] = scipy.special.expit(log_odds[:, None] + errors[:, [place]] * [-z, z])
     return bounds[:, 0] if is_binary else bounds
 
 
 def _residuals(evidence: Evidence, scores: Array, labels: Array, weights: Array) -> Array:
     """Each row's weighted residual for each class but the first, if these are the rows fitted."""
     is_own = labels[:, None] == evidence.fit.present
-    logs = log_softmax(by_class(scores, evidence.fit.present), axis=1)
+    logs = scipy.special.log_softmax(by_class(scores, evidence.fit.present), axis=1)
     found, expected = np.sum(weights[:, None] * is_own * logs), evidence.fit.log_likelihood
     if not np.isclose(found, expected, rtol=1e-7, atol=0):
         raise ValueError(

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
-from scipy.special import log_expit, log_softmax
 from sklearn.base import ClassifierMixin
 
 from .. import _core, _params
@@ -79,7 +78,9 @@ class Model(ClassifierMixin, Base):
         """The logarithm of each probability, exact however small that is."""
         scores = self._apply(self._table(X), offset)
         logs: Array = (
-            log_expit(scores * [-1, 1]) if scores.shape[1] == 1 else log_softmax(scores, 1)
+            scipy.special.log_expit(scores * [-1, 1])
+            if scores.shape[1] == 1
+            else scipy.special.log_softmax(scores, 1)
         )
         return logs
 

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import ndtr
+import scipy
 
 from .._input import Array
 from .._report import Report
@@ -62,7 +62,7 @@ class Summary(Report):
             self.std_error = np.sqrt(np.where(root.any(axis=0), self.covariance.diagonal(), np.nan))
         with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
             self.z, self.odds_ratio = self.coef / self.std_error, np.exp(self.coef)
-        self.p_value = 2 * ndtr(-np.abs(self.z))
+        self.p_value = 2 * scipy.special.ndtr(-np.abs(self.z))
         self.ci_low = self.coef - quantile * self.std_error
         self.ci_high = self.coef + quantile * self.std_error
 
