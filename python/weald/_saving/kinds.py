@@ -52,7 +52,7 @@ def estimator(name: str) -> Any:
     return kind if isinstance(kind, type) and hasattr(kind, "fit") else None
 
 
-def own_class(instance: Any) -> type:
+def own_class(instance: Any) -> Any:
     """The weald estimator that this is, or that its class derives from."""
     return next(kind for kind in type(instance).__mro__ if estimator(kind.__name__) is kind)
 
