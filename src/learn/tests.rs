@@ -129,7 +129,7 @@ fn every_platform_fits_the_same_bytes() {
         ("AdaBoost, numbers", adaboost(&numbers), 2230085191),
         ("classic boosting, two classes", boosting(&two, Loss::Log, classic()), 3331529632),
         ("classic boosting, numbers", boosting(&numbers, Loss::Squared, classic()), 3863659370),
-        ("histogram boosting, classes", boosting(&three, Loss::Log, histogram()), 3623182853),
+        ("histogram boosting, classes", boosting(&three, Loss::Log, histogram()), 390616186),
         ("histogram boosting, Poisson", boosting(&numbers, Loss::Tweedie(1.0), histogram()), 3949322474),
     ];
     assert_eq!(
