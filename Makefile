@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
+# cargo would take these for an offer of make's job slots.
+unexport MAKEFLAGS MFLAGS
 
 .PHONY: develop demo test rust-test docs upstream lint format race-wheel race race-judging bart-quality bench bench-baseline
 

@@ -4,7 +4,7 @@
 //! instruction set, because lane counts are fixed and multiply-add is fused only where the
 //! product is exact.
 //! Kernels are generic over a [`Simd`] token and always inlined, so that a caller pays for
-//! [`dispatch!`] once around a whole stretch of work.
+//! `dispatch!` once around a whole stretch of work.
 
 #![allow(unsafe_code)]
 
