@@ -52,6 +52,7 @@ impl Model {
 
     /// For each row, the node number of its leaf in each tree.
     pub fn leaves(&self, table: &Table, exec: &Exec) -> Result<Prediction> {
+        ensure!(!self.trees.is_empty(), "The model has no trees, and so no leaves.");
         let numbered = exec.try_map(&self.trees, |tree, _| Ok(Arc::new(tree.numbered())))?;
         self.side_by_side(numbered).predict_raw(table, exec)
     }
