@@ -104,16 +104,20 @@ impl TryFrom<Unchecked> for Splits {
     type Error = &'static str;
 
     fn try_from(Unchecked { splits, levels }: Unchecked) -> Result<Self, Self::Error> {
-        let mut parents = vec![0u32; splits.len()];
+        let (mut parents, mut unclaimed) = (vec![0u32; splits.len()], levels.len());
         for (index, split) in splits.iter().enumerate() {
             for words in split.links.into_iter().filter_map(|link| usize::try_from(link).ok()) {
                 let child =
                     parents.get_mut(index + words / WORDS).filter(|_| words > 0 && words % WORDS == 0);
                 *child.ok_or("a link leaves its tree")? += 1;
             }
-            if split.flagged_feature & BY_LEVEL != 0 && levels.get(split.words()).is_none_or(<[_]>::is_empty)
-            {
-                return Err("a set of levels is out of range");
+            if split.flagged_feature & BY_LEVEL != 0 {
+                let set = levels.get(split.words()).filter(|set| (1..=unclaimed).contains(&set.len()));
+                let set = set.ok_or("a set of levels is out of range")?;
+                unclaimed -= set.len();
+                if split.flagged_feature & LISTED != 0 && !set.is_sorted() {
+                    return Err("a list of levels is out of order");
+                }
             }
         }
         if parents.iter().skip(1).any(|&count| count != 1) {
