@@ -36,6 +36,7 @@ mod python;
 mod quantile;
 mod rng;
 mod room;
+mod wire;
 
 pub use error::{Error, Result};
 pub use exec::{Exec, Progress};

@@ -97,3 +97,13 @@ def table(rng):
     """300 rows of 4 normal columns, and a noisy signal."""
     X = rng.normal(size=(300, 4))
     return X, X[:, 0] + X[:, 1] * X[:, 2] + 0.3 * rng.normal(size=300)
+
+
+@pytest.fixture(scope="session")
+def client():
+    """Two worker processes. Tests that kill or limit workers start a cluster of their own."""
+    from distributed import Client
+
+    options = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": 0}
+    with Client(dashboard_address=None, set_as_default=False, **options) as client:
+        yield client

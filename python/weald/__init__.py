@@ -68,8 +68,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """These two are imported when first used, to keep `import weald` quick."""
-    if name in ("inspection", "metrics"):
+    """These are imported when first used, to keep `import weald` quick."""
+    if name in ("dask", "inspection", "metrics"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

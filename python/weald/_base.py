@@ -77,22 +77,26 @@ class Base(BaseEstimator):
             data = self._read_like(self._layout, self._classes, X, y, sample_weight)
         else:
             layout, table = Layout.learn(X)
-            declared = (self.categorical_features, also_categorical)
-            listed = (each for each in declared if not isinstance(each, str | None))
-            categorical = [
-                i for each in listed for i in layout.positions(each, "categorical_features")
-            ]
+            categorical = self._declared(layout, also_categorical)
             data = self._read_targets(layout, table, None, y, sample_weight, categorical)
         if self._class_weight() is None:
             return data
         weights = self._weigh(data.training.y, data.classes, data.training.weights)
         return data._replace(training=data.training._replace(weights=weights))
 
+    def _declared(self, layout: Layout, also_categorical: Any = None) -> list[int]:
+        """The columns that are categorical, whatever they hold."""
+        declared = (self.categorical_features, also_categorical)
+        listed = (each for each in declared if not isinstance(each, str | None))
+        return [i for each in listed for i in layout.positions(each, "categorical_features")]
+
     def _weigh(self, labels: Array, classes: list[Array], weights: Array | None) -> Array:
         """Each row's weight times that of its class."""
         sizes = weights if weights is None or self._balances_weights else weights > 0
-        by_class = targets.weigh_rows(self._class_weight(), labels, classes, sizes)
-        return by_class if weights is None else weights * by_class
+        each = targets.for_each_output(self._class_weight(), len(classes))
+        outputs = zip(each, labels.T, classes, strict=True)
+        by_class = [targets.weigh_classes(*output, sizes) for output in outputs]
+        return targets.weigh_rows(by_class, labels, weights)
 
     def _class_weight(self) -> Any:
         return getattr(self, "class_weight", None)
@@ -113,16 +117,17 @@ class Base(BaseEstimator):
         sample_weight: Any,
         categorical: list[int],
     ) -> Data:
-        rows = table.shape[0]
-        y = targets.read_columns(y, rows, self._multi_output, self._warns_of_column)
-        if isinstance(self, ClassifierMixin):
-            y, classes = targets.read_labels(y, known)
-        else:
-            y, classes = targets.finite_numbers(y, "y"), []
-        weights = targets.read_weights(sample_weight, rows)
+        y, classes = self._read_y(y, table.shape[0], known)
+        weights = targets.read_weights(sample_weight, len(y))
         return Data(
             layout, Training(table, y, list(map(len, classes)), weights, categorical), classes
         )
+
+    def _read_y(self, y: Any, rows: int, known: list[Array] | None) -> tuple[Array, list[Array]]:
+        y = targets.read_columns(y, rows, self._multi_output, self._warns_of_column)
+        if isinstance(self, ClassifierMixin):
+            return targets.read_labels(y, known)
+        return targets.finite_numbers(y, "y"), []
 
     def _adopt(self, model: Schema, layout: Layout, classes: list[Array], **fitted: Any) -> None:
         """Replace all that an earlier fit left."""

@@ -10,7 +10,9 @@ __all__ = [
     "HEADER_BYTES",
     "MOST_COEFFICIENTS",
     "VERSION",
+    "Agreement",
     "Calibration",
+    "Census",
     "Explainer",
     "Model",
     "Posterior",
@@ -232,3 +234,16 @@ def compare_scores(
     sample: _Sample, second: NDArray[Any], threads: int
 ) -> tuple[list[float], list[float]]: ...
 def varints(integers: NDArray[np.int64]) -> bytes: ...
+
+@final
+class Census:
+    def __new__(cls, data: bytes) -> Self: ...
+    @staticmethod
+    def of(training: Training, threads: int) -> Census: ...
+    def join(self, *others: Census) -> Census: ...
+    def agree(self, declared: list[int]) -> Agreement: ...
+
+@final
+class Agreement:
+    def __new__(cls, data: bytes) -> Self: ...
+    def categorical(self) -> list[tuple[int, bool]]: ...

@@ -5,7 +5,9 @@
 
 use std::sync::Arc;
 
-use super::{Features, Rows, Schema, Table};
+use serde::{Deserialize, Serialize};
+
+use super::{Agreement, Features, Rows, Schema, Table};
 use crate::error::ensure;
 use crate::kernel::math::{scale_under, sum};
 use crate::kernel::splits::MAX_FEATURES;
@@ -15,7 +17,7 @@ use crate::{Exec, Result, room};
 pub const MAX_ROWS: usize = 1 << 28;
 pub const MAX_CLASSES: usize = 1 << 16;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Labels {
     /// Each under `classes`.
     pub labels: Vec<u32>,
@@ -23,7 +25,7 @@ pub struct Labels {
 }
 
 /// What to predict: one entry for each output, each with a value for every row.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Target {
     Values(Vec<Vec<f64>>),
     Classes(Vec<Labels>),
@@ -61,7 +63,7 @@ impl Target {
         }
     }
 
-    fn check(&self, rows: usize) -> Result<()> {
+    pub(super) fn check(&self, rows: usize) -> Result<()> {
         ensure!(self.outputs() > 0, "y has no columns.");
         let same_length = |len: usize| {
             ensure!(len == rows, "X has {rows} rows but y has {len}. Give one target for each row.");
@@ -135,7 +137,7 @@ impl<'a> Dataset<'a> {
         categorical: &[usize],
         exec: &Exec,
     ) -> Result<Self> {
-        Self::build(table, target, weights, exec, |rows| {
+        Self::build(table, target, weights, None, exec, |rows| {
             Schema::infer(table, rows, categorical, exec).map(Arc::new)
         })
     }
@@ -148,13 +150,25 @@ impl<'a> Dataset<'a> {
         schema: &Arc<Schema>,
         exec: &Exec,
     ) -> Result<Self> {
-        Self::build(table, target, weights, exec, |_| Ok(schema.clone()))
+        Self::build(table, target, weights, None, exec, |_| Ok(schema.clone()))
+    }
+
+    /// Reads one partition with the schema and the units of the whole table.
+    pub fn agreed(
+        table: &'a Table<'a>,
+        target: Target,
+        weights: Option<Vec<f64>>,
+        agreement: &Agreement,
+        exec: &Exec,
+    ) -> Result<Self> {
+        Self::build(table, target, weights, Some(agreement.sizes), exec, |_| Ok(agreement.schema.clone()))
     }
 
     fn build(
         table: &'a Table<'a>,
         mut target: Target,
         mut weights: Option<Vec<f64>>,
+        sizes: Option<Sizes>,
         exec: &Exec,
         schema: impl FnOnce(&Rows) -> Result<Arc<Schema>>,
     ) -> Result<Self> {
@@ -174,20 +188,17 @@ impl<'a> Dataset<'a> {
         );
         let least_bytes = 32.0 * (rows as f64 * target.outputs() as f64 + columns as f64);
         room::ensure(least_bytes, || format!("Fitting {rows} rows of {columns} columns"))?;
-        let (mut present, mut weight_unit, mut target_unit) = (None, 1.0, 1.0);
-        if let Some(weights) = &mut weights {
-            check_weights(weights, rows)?;
-            if weights.contains(&0.0) {
-                let kept: Vec<u32> = (0..rows as u32).filter(|&row| weights[row as usize] > 0.0).collect();
-                (target, *weights) = (target.select(&kept), select(weights, &kept));
-                present = Some(kept);
-            }
-            weight_unit = normalize(std::slice::from_mut(weights));
-            weights.iter_mut().for_each(|weight| *weight = weight.max(f64::MIN_POSITIVE));
-        }
-        weights.take_if(|weights| weights.iter().all(|&weight| weight == 1.0));
+        let present = drop_weightless(&mut target, &mut weights, rows)?;
+        let sizes = sizes.unwrap_or_else(|| Sizes::of(&target, weights.as_deref()));
+        let (weight_unit, target_unit) = (sizes.weight_unit(), sizes.target_unit());
+        let (weight_scale, target_scale) = (1.0 / weight_unit, 1.0 / target_unit);
+        weights.take_if(|_| !sizes.is_weighted());
+        weights
+            .iter_mut()
+            .flatten()
+            .for_each(|weight| *weight = (*weight * weight_scale).max(f64::MIN_POSITIVE));
         if let Target::Values(outputs) = &mut target {
-            target_unit = normalize(outputs);
+            outputs.iter_mut().flatten().for_each(|value| *value *= target_scale);
         }
         let active = present.as_deref().map_or(Rows::Range(0..rows), Rows::List);
         let schema = schema(&active)?;
@@ -230,10 +241,58 @@ fn check_weights(weights: &[f64], rows: usize) -> Result<()> {
     Ok(())
 }
 
-/// Brings the largest size into `[1, 2)` and returns the factor that undoes it.
-fn normalize(columns: &mut [Vec<f64>]) -> f64 {
-    let largest = columns.iter().flatten().fold(0.0, |largest, value| value.abs().max(largest));
-    let scale = if largest > 0.0 { scale_under(largest, 1) } else { 1.0 };
-    columns.iter_mut().flatten().for_each(|value| *value *= scale);
-    1.0 / scale
+/// Checks the weights, and returns the rows that are left unless that is all of them.
+pub(super) fn drop_weightless(
+    target: &mut Target,
+    weights: &mut Option<Vec<f64>>,
+    rows: usize,
+) -> Result<Option<Vec<u32>>> {
+    let Some(weights) = weights else { return Ok(None) };
+    check_weights(weights, rows)?;
+    Ok(weights.contains(&0.0).then(|| {
+        let kept: Vec<u32> = (0..rows as u32).filter(|&row| weights[row as usize] > 0.0).collect();
+        (*target, *weights) = (target.select(&kept), select(weights, &kept));
+        kept
+    }))
+}
+
+/// The extremes that set a dataset's units, which bring the largest of each into `[1, 2)`.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Sizes {
+    lightest: f64,
+    heaviest: f64,
+    largest_target: f64,
+}
+
+impl Sizes {
+    pub(super) fn of(target: &Target, weights: Option<&[f64]>) -> Self {
+        let values = if let Target::Values(outputs) = target { &outputs[..] } else { &[] };
+        let weights = || weights.unwrap_or(&[1.0]).iter().copied();
+        Self {
+            lightest: weights().fold(f64::INFINITY, f64::min),
+            heaviest: weights().fold(0.0, f64::max),
+            largest_target: values.iter().flatten().fold(0.0, |largest, value| value.abs().max(largest)),
+        }
+    }
+
+    pub(super) fn join(self, other: Self) -> Self {
+        Self {
+            lightest: self.lightest.min(other.lightest),
+            heaviest: self.heaviest.max(other.heaviest),
+            largest_target: self.largest_target.max(other.largest_target),
+        }
+    }
+
+    pub fn weight_unit(&self) -> f64 {
+        1.0 / scale_under(self.heaviest, 1)
+    }
+
+    pub fn target_unit(&self) -> f64 {
+        if self.largest_target > 0.0 { 1.0 / scale_under(self.largest_target, 1) } else { 1.0 }
+    }
+
+    /// Whether any weight differs from the unit.
+    pub fn is_weighted(&self) -> bool {
+        [self.lightest, self.heaviest] != [self.weight_unit(); 2]
+    }
 }

@@ -93,6 +93,16 @@ pub(super) fn list<'a>(levels: impl ExactSizeIterator<Item = &'a Level>) -> Stri
     if more == 0 { shown } else { format!("{shown} and {more} more") }
 }
 
+/// Sorts levels, and adds up the counts of equal ones.
+pub(super) fn join_equal(counted: &mut Vec<(Level, usize)>) {
+    counted.sort_by(|a, b| a.0.compare(&b.0));
+    counted.dedup_by(|later, first| {
+        let same = later.0 == first.0;
+        first.1 += if same { later.1 } else { 0 };
+        same
+    });
+}
+
 /// The levels seen in training, sorted by value, and the code that trees know each by.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Levels {
@@ -108,12 +118,7 @@ impl Levels {
     pub(super) fn new(mut counted: Vec<(Level, usize)>, ordered: bool) -> Self {
         let mut pooled = vec![false; counted.len()];
         if !ordered {
-            counted.sort_by(|a, b| a.0.compare(&b.0));
-            counted.dedup_by(|later, first| {
-                let same = later.0 == first.0;
-                first.1 += if same { later.1 } else { 0 };
-                same
-            });
+            join_equal(&mut counted);
             if counted.len() > MOST_UNPOOLED {
                 let mut commonest: Vec<usize> = (0..counted.len()).collect();
                 commonest.sort_by_key(|&level| Reverse(counted[level].1));

@@ -1,6 +1,7 @@
 //! From a user's table to what the growers read: borrowed columns, the schema, ranks and bins.
 
 pub mod bins;
+mod census;
 pub mod codes;
 pub mod cuts;
 mod dataset;
@@ -18,6 +19,7 @@ mod terms;
 mod text;
 mod view;
 
+pub use census::{Agreement, Census};
 pub(crate) use dataset::select;
 pub use dataset::{Dataset, Labels, MAX_ROWS, Target};
 pub(crate) use encoded::{Encoded, LARGEST_NUMBER, Numbers, TileBuffer};

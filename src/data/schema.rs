@@ -27,10 +27,10 @@ pub struct Schema {
 }
 
 /// A column as its distinct values and, for each row, an index into them or past them if missing.
-struct Dictionary<'a> {
+pub(super) struct Dictionary<'a> {
     indices: Vec<u32>,
-    values: Cow<'a, [Level]>,
-    coding: Coding,
+    pub values: Cow<'a, [Level]>,
+    pub coding: Coding,
 }
 
 impl<'a> Dictionary<'a> {
@@ -70,7 +70,7 @@ impl<'a> Dictionary<'a> {
     }
 
     /// How many of `rows` hold each value.
-    fn counts(&self, rows: &Rows) -> Vec<usize> {
+    pub fn counts(&self, rows: &Rows) -> Vec<usize> {
         let mut counts = vec![0; self.values.len() + 1];
         rows.iter().for_each(|row| counts[(self.indices[row] as usize).min(self.values.len())] += 1);
         counts.pop();
@@ -83,7 +83,7 @@ impl<'a> Dictionary<'a> {
 }
 
 /// Maps the dictionary of each coded column, and of each one in `others`, which ascend.
-fn map_dictionaries<R: Send>(
+pub(super) fn map_dictionaries<R: Send>(
     table: &Table,
     others: &[usize],
     exec: &Exec,
@@ -109,34 +109,18 @@ impl Schema {
     /// Decides from `rows` alone. Text and category columns are categorical without being
     /// `declared`, unless the text is all numbers.
     pub fn infer(table: &Table, rows: &Rows, declared: &[usize], exec: &Exec) -> Result<Self> {
-        let features = table.columns();
-
-        let mut declared = declared.to_vec();
-        declared.sort_unstable();
-        if let Some(last) = declared.last() {
-            ensure!(
-                *last < features,
-                "categorical_features names column {last}, but X has {features} columns."
-            );
-        }
+        let declared = check_declared(declared, table.columns())?;
         let decided = map_dictionaries(table, &declared, exec, |column, dictionary| {
-            let is_text = dictionary.coding == Coding::Text;
             let counted = dictionary.values.iter().zip(dictionary.counts(rows));
-            let seen: Vec<_> =
-                counted.filter(|(level, count)| *count > 0 && !(is_text && level.is_blank())).collect();
-            if is_text && declared.binary_search(&column).is_err() {
-                match text::read(&seen.iter().map(|(level, _)| *level).collect::<Vec<_>>()) {
-                    Reading::Numbers => return Ok(None),
-                    Reading::Levels => {}
-                    Reading::Ambiguous(odd) => return Err(ambiguous(&table.title(column), &odd)),
-                }
-            }
-            let seen = seen.into_iter().map(|(level, count)| (level.clone(), count)).collect();
-            Ok(Some(Levels::new(seen, dictionary.coding == Coding::Ordered)))
+            decide(counted, dictionary.coding, declared.binary_search(&column).is_ok(), &table.title(column))
         })?;
-        let categorical =
-            decided.into_iter().filter_map(|(column, levels)| Some((column, levels?))).collect();
-        Ok(Self { features, categorical })
+        Ok(Self::of(table.columns(), decided))
+    }
+
+    /// Columns without levels are numbers.
+    pub(super) fn of(features: usize, decided: Vec<(usize, Option<Levels>)>) -> Self {
+        let categorical = decided.into_iter().filter_map(|(column, levels)| Some((column, levels?)));
+        Self { features, categorical: categorical.collect() }
     }
 
     /// Checks one that came from outside.
@@ -232,6 +216,37 @@ impl Schema {
         }
         Ok(features)
     }
+}
+
+/// The same columns, ascending.
+pub(super) fn check_declared(declared: &[usize], features: usize) -> Result<Vec<usize>> {
+    let mut declared = declared.to_vec();
+    declared.sort_unstable();
+    if let Some(last) = declared.last() {
+        ensure!(*last < features, "categorical_features names column {last}, but X has {features} columns.");
+    }
+    Ok(declared)
+}
+
+/// A column's levels, from its distinct values and their rows; None if it is numbers.
+pub(super) fn decide<'a>(
+    counted: impl Iterator<Item = (&'a Level, usize)>,
+    coding: Coding,
+    is_declared: bool,
+    title: &str,
+) -> Result<Option<Levels>> {
+    let is_text = coding == Coding::Text;
+    let seen: Vec<_> =
+        counted.filter(|(level, count)| *count > 0 && !(is_text && level.is_blank())).collect();
+    if is_text && !is_declared {
+        match text::read(&seen.iter().map(|(level, _)| *level).collect::<Vec<_>>()) {
+            Reading::Numbers => return Ok(None),
+            Reading::Levels => {}
+            Reading::Ambiguous(odd) => return Err(ambiguous(title, &odd)),
+        }
+    }
+    let seen = seen.into_iter().map(|(level, count)| (level.clone(), count)).collect();
+    Ok(Some(Levels::new(seen, coding == Coding::Ordered)))
 }
 
 fn ambiguous(title: &str, odd: &[&Level]) -> Error {

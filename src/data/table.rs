@@ -1,11 +1,13 @@
 //! A user's table, borrowed as it is.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Csr, Element, Level, View};
 use crate::Result;
 use crate::error::ensure;
 
 /// What the values of a coded column are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Coding {
     /// Plain text, which may turn out to hold numbers.
     Text,

@@ -2,12 +2,11 @@
 
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyType};
 
-use super::Call;
 use super::model::{Predicted, categorical, predict};
 use super::table::PyTable;
 use super::training::PyTraining;
+use super::{Call, Pickled, pickle};
 use crate::Saved;
 use crate::bart::{Bart, Mix, Prior, Sampled, Sparsity, WATCHED_ROWS};
 
@@ -103,8 +102,8 @@ impl PyPosterior {
         Call::on(1).run(py, |_| Sampled::from_bytes(data)).map(Self)
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (Bound<'py, PyBytes>,)) {
-        (py.get_type::<Self>(), (PyBytes::new(py, &py.detach(|| self.0.to_bytes())),))
+    fn __reduce__<'py>(&self, py: Python<'py>) -> Pickled<'py> {
+        pickle::<Self>(py, || self.0.to_bytes())
     }
 
     /// The chains, the draws in each, and the watched rows of each stage.

@@ -2,16 +2,13 @@
 
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyType};
 
-use super::Call;
 use super::model::{Matrix, PyModel, matrix, predict};
 use super::table::PyTable;
 use super::training::PyTraining;
+use super::{Call, Pickled, pickle};
 use crate::Saved;
 use crate::interval::{self, Calibration, Predicted, QuantileForest};
-
-type Reduced<'py> = (Bound<'py, PyType>, (Bound<'py, PyBytes>,));
 
 #[pyclass(name = "Calibration", module = "weald._core", frozen)]
 pub struct PyCalibration(pub Calibration);
@@ -23,8 +20,8 @@ impl PyCalibration {
         Call::on(1).run(py, |_| Calibration::from_bytes(data)).map(Self)
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> Reduced<'py> {
-        (py.get_type::<Self>(), (PyBytes::new(py, &py.detach(|| self.0.to_bytes())),))
+    fn __reduce__<'py>(&self, py: Python<'py>) -> Pickled<'py> {
+        pickle::<Self>(py, || self.0.to_bytes())
     }
 
     /// Calibrates on held-out rows and the model's predictions for them.
@@ -72,8 +69,8 @@ impl PyQuantileForest {
         Call::on(1).run(py, |_| QuantileForest::from_bytes(data)).map(Self)
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> Reduced<'py> {
-        (py.get_type::<Self>(), (PyBytes::new(py, &py.detach(|| self.0.to_bytes())),))
+    fn __reduce__<'py>(&self, py: Python<'py>) -> Pickled<'py> {
+        pickle::<Self>(py, || self.0.to_bytes())
     }
 
     fn predict<'py>(

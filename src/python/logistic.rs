@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyType};
+use pyo3::types::PyDict;
 
-use super::Call;
 use super::model::{Predicted, categorical, level_to_python, predict};
 use super::table::PyTable;
 use super::training::PyTraining;
+use super::{Call, Pickled, pickle};
 use crate::data::{Meaning, Terms};
 use crate::model::{Coefficients, Query};
 use crate::{Logistic, LogisticFit, Penalty, Saved};
@@ -34,8 +34,8 @@ impl PyTerms {
         Call::on(1).run(py, |_| Terms::from_bytes(data)).map(|terms| Self(Arc::new(terms)))
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (Bound<'py, PyBytes>,)) {
-        (py.get_type::<Self>(), (PyBytes::new(py, &self.0.to_bytes()),))
+    fn __reduce__<'py>(&self, py: Python<'py>) -> Pickled<'py> {
+        pickle::<Self>(py, || self.0.to_bytes())
     }
 
     /// Those of a table of numbers.

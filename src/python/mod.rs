@@ -4,6 +4,7 @@
 
 mod bart;
 mod boosting;
+mod census;
 mod export;
 mod fit;
 mod inspection;
@@ -18,8 +19,10 @@ mod training;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 
+use pyo3::PyTypeInfo;
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyType};
 
 use crate::{Error, Exec, Progress};
 
@@ -30,6 +33,13 @@ impl From<Error> for PyErr {
             error => PyValueError::new_err(error.to_string()),
         }
     }
+}
+
+/// What `__reduce__` gives: a class, and the bytes that its constructor reads.
+type Pickled<'py> = (Bound<'py, PyType>, (Bound<'py, PyBytes>,));
+
+fn pickle<Class: PyTypeInfo>(py: Python<'_>, write: impl FnOnce() -> Vec<u8> + Send) -> Pickled<'_> {
+    (py.get_type::<Class>(), (PyBytes::new(py, &py.detach(write)),))
 }
 
 /// One call from Python.
@@ -101,6 +111,8 @@ mod _core {
     use super::bart::{PyPosterior, fit_bart};
     #[pymodule_export]
     use super::boosting::{fit_boosting, training_rows};
+    #[pymodule_export]
+    use super::census::{PyAgreement, PyCensus};
     #[pymodule_export]
     use super::export::{export_terms, export_trees, varints};
     #[pymodule_export]

@@ -3,11 +3,11 @@
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyType};
+use pyo3::types::PyDict;
 
-use super::Call;
 use super::table::PyTable;
 use super::training::{PyTraining, unseen};
+use super::{Call, Pickled, pickle};
 use crate::data::{Level, Schema, Table};
 use crate::error::ensure;
 use crate::model::{Link, Prediction, Rule, Test};
@@ -60,8 +60,8 @@ impl PyModel {
         Call::on(1).run(py, |_| Model::from_bytes(data)).map(Self)
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (Bound<'py, PyBytes>,)) {
-        (py.get_type::<Self>(), (PyBytes::new(py, &py.detach(|| self.0.to_bytes())),))
+    fn __reduce__<'py>(&self, py: Python<'py>) -> Pickled<'py> {
+        pickle::<Self>(py, || self.0.to_bytes())
     }
 
     #[getter]

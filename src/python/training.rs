@@ -3,8 +3,9 @@
 use numpy::{PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
+use super::census::PyAgreement;
 use super::table::PyTable;
-use crate::data::{Dataset, Labels, Table, Target};
+use crate::data::{Agreement, Dataset, Labels, Table, Target};
 use crate::{Exec, Model, Result};
 
 /// `weald._input.Training`.
@@ -14,8 +15,9 @@ pub struct PyTraining<'py> {
     y: PyTarget<'py>,
     n_classes: Vec<usize>,
     weights: Option<PyReadonlyArray1<'py, f64>>,
-    categorical: Vec<usize>,
+    pub categorical: Vec<usize>,
     offset: Option<PyReadonlyArray2<'py, f64>>,
+    agreement: Option<Py<PyAgreement>>,
 }
 
 #[derive(FromPyObject)]
@@ -31,6 +33,7 @@ pub struct Training<'a> {
     truth: Option<(Target, Option<Vec<f64>>)>,
     categorical: &'a [usize],
     offset: Option<&'a [f64]>,
+    agreement: Option<&'a Agreement>,
 }
 
 impl PyTraining<'_> {
@@ -54,6 +57,7 @@ impl PyTraining<'_> {
             truth: Some((target, weights)),
             categorical: &self.categorical,
             offset,
+            agreement: self.agreement.as_ref().map(|agreement| &agreement.get().0),
         })
     }
 }
@@ -69,16 +73,17 @@ impl<'a> Training<'a> {
         (&self.table, target, weights)
     }
 
-    /// With a `schema`, that decides; otherwise the table does. Call it once.
+    /// With a `schema`, that decides; otherwise any agreement does, or the table. Call it once.
     pub fn dataset(
         &mut self,
         schema: Option<&std::sync::Arc<crate::data::Schema>>,
         exec: &Exec,
     ) -> Result<Dataset<'_>> {
         let (target, weights) = self.truth.take().expect("one dataset for each training");
-        match schema {
-            Some(schema) => Dataset::with_schema(&self.table, target, weights, schema, exec),
-            None => Dataset::new(&self.table, target, weights, self.categorical, exec),
+        match (schema, self.agreement) {
+            (Some(schema), _) => Dataset::with_schema(&self.table, target, weights, schema, exec),
+            (None, Some(agreement)) => Dataset::agreed(&self.table, target, weights, agreement, exec),
+            (None, None) => Dataset::new(&self.table, target, weights, self.categorical, exec),
         }
     }
 

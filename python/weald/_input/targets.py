@@ -9,8 +9,11 @@ import scipy.sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.class_weight import compute_class_weight
 
+from .._core import Agreement
 from .column import Array, encode, is_missing
 from .table import Table, as_array
+
+NO_WEIGHT = "Every sample_weight is zero. At least one weight must be non-zero."
 
 
 class Training(NamedTuple):
@@ -23,6 +26,8 @@ class Training(NamedTuple):
     categorical: list[int]
     #: For boosting: each row's starting raw scores.
     offset: Array | None = None
+    #: For one partition of a table: the schema and the units of the whole.
+    agreement: Agreement | None = None
 
     @property
     def n_present(self) -> int:
@@ -60,7 +65,7 @@ def read_columns(y: Any, rows: int, multi_output: bool, warn_of_column: bool) ->
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
             DataConversionWarning,
-            stacklevel=5,
+            stacklevel=6,
         )
     if not (array.ndim == 1 or is_column or (multi_output and array.ndim == 2 and array.shape[1])):
         raise ValueError(f"y should be a 1d array, got an array of shape {array.shape} instead.")
@@ -149,6 +154,14 @@ def _encode_labels(y: Array) -> tuple[Array, Array]:
 
 
 def read_weights(sample_weight: Any, rows: int) -> Array | None:
+    weights = read_some_weights(sample_weight, rows)
+    if weights is not None and not weights.any():
+        raise ValueError(NO_WEIGHT)
+    return weights
+
+
+def read_some_weights(sample_weight: Any, rows: int) -> Array | None:
+    """Those of a part of a table, which may all be 0."""
     if sample_weight is None:
         return None
     array = as_array(sample_weight, "sample_weight")
@@ -164,23 +177,24 @@ def read_weights(sample_weight: Any, rows: int) -> Array | None:
             f"sample_weight has the negative value {weights[row]} (first at row {row}). "
             "Use 0 to leave a row out."
         )
-    if not weights.any():
-        raise ValueError("Every sample_weight is zero. At least one weight must be non-zero.")
     return weights
 
 
-def weigh_rows(class_weight: Any, y: Array, classes: list[Array], sizes: Array | None) -> Array:
-    """The product of each row's class weights in all outputs."""
-    if isinstance(class_weight, str) or (len(classes) == 1 and isinstance(class_weight, dict)):
-        class_weight = [class_weight] * len(classes)
-    if isinstance(class_weight, dict) or len(class_weight) != len(classes):
+def for_each_output(class_weight: Any, outputs: int) -> Any:
+    if isinstance(class_weight, str) or (outputs == 1 and isinstance(class_weight, dict)):
+        return [class_weight] * outputs
+    if isinstance(class_weight, dict) or len(class_weight) != outputs:
         raise ValueError(
             "For multi-output, number of elements in class_weight should match number of outputs: "
-            f"give a list of {len(classes)} dicts."
+            f"give a list of {outputs} dicts."
         )
-    outputs = zip(class_weight, y.T, classes, strict=True)
-    weights: Array = np.prod([weigh_classes(*output, sizes)[output[1]] for output in outputs], 0)
-    return weights
+    return class_weight
+
+
+def weigh_rows(by_class: list[Array], y: Array, weights: Array | None) -> Array:
+    """Each row's weight times those of its classes in all outputs."""
+    product: Array = np.prod([each[labels] for each, labels in zip(by_class, y.T, strict=True)], 0)
+    return product if weights is None else weights * product
 
 
 def weigh_classes(class_weight: Any, labels: Array, classes: Array, sizes: Array | None) -> Array:

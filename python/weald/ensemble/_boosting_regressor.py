@@ -8,6 +8,7 @@ from sklearn.base import RegressorMixin
 
 from .. import _core
 from .._input import Array, Table, Training
+from .._input.rows import present_rows
 from . import _intervals
 from ._boosting import Boosting
 
@@ -74,7 +75,7 @@ class BoostingRegressor(RegressorMixin, Boosting, _intervals.Intervals):
         if len(parts) == 1 and holding is None:
             reason = "a warm start held out rows that earlier trees may have seen"
             return fitted | ({"_uncalibrated": reason} if len(held_out) else {})
-        unseen = _intervals.present_rows(parts[1]) if len(parts) > 1 else held_out
+        unseen = present_rows(parts[1]) if len(parts) > 1 else held_out
         chosen = _intervals.at_most(_intervals.ROWS_IN_A_FIT, unseen)
         if len(parts) > 1 and _intervals.has_training_rows(
             parts[1]._replace(categorical=categorical), trained_on, threads

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import scipy.sparse
 
 from .. import _core, _params
 from .._base import Estimator
 from .._input import Array, Table, Training, targets
-from .._input.table import open_table
+from .._input.rows import present_rows
+from .._input.rows import take as _take
 from ._resampling import read_groups
 
 #: A model keeps hashes of this many training rows, to notice them among calibration rows.
@@ -50,28 +50,9 @@ def _blank(rows: int) -> Table:
     return Table((rows, 1), np.zeros((rows, 1), np.uint8))
 
 
-def _take_table(table: Table, rows: Array) -> Table:
-    shape = (len(rows), table.shape[1])
-    if table.grid is not None:
-        return table._replace(shape=shape, grid=table.grid[rows])
-    if table.columns is not None:
-        columns = [column._replace(data=column.data[rows]) for column in table.columns]
-        return table._replace(shape=shape, columns=columns)
-    taken = open_table(scipy.sparse.csr_array(tuple(table.sparse[:3]), table.shape)[rows])
-    assert isinstance(taken, Table)
-    return taken._replace(names=table.names)
-
-
 def take(training: Training, rows: Array, categorical: list[int]) -> Training:
     """Some rows, to be read with the `categorical` features of a model."""
-    weights, offset = (None if a is None else a[rows] for a in (training.weights, training.offset))
-    table = _take_table(training.table, rows)
-    return Training(table, training.y[rows], [], weights, categorical, offset)
-
-
-def present_rows(training: Training) -> Array:
-    weights = training.weights
-    return np.arange(len(training.y)) if weights is None else np.flatnonzero(weights)
+    return _take(training, rows)._replace(n_classes=[], categorical=categorical, agreement=None)
 
 
 def at_most(count: int, rows: Array) -> Array:

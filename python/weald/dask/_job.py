@@ -1,0 +1,81 @@
+"""The tasks of one fit."""
+
+import operator
+import uuid
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import dask
+import distributed
+
+#: A task adds up at most this many results.
+FAN_IN = 8
+
+
+def worker_threads(n_jobs: int | None) -> int:
+    """The threads for a task. Dask sets OMP_NUM_THREADS=1, whatever its worker has."""
+    own = int(distributed.get_worker().state.nthreads)
+    if n_jobs is not None and n_jobs > 0:
+        return min(own, int(n_jobs))
+    return max(1, own + 1 + (n_jobs or -1))
+
+
+def whole(value: Any) -> Any:
+    """`value` as one node of a graph: sent once, and not searched for tasks."""
+    return dask.delayed(value, name=f"weald-shared-{uuid.uuid4().hex}", traverse=False)
+
+
+class Job:
+    """Leaving it lets go of every task that it started, even if a traceback still has them."""
+
+    def __init__(self, client: Any, n_jobs: int | None) -> None:
+        self.client, self.n_jobs = client, n_jobs
+        self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for future in list(self._futures):
+            future.release()
+
+    def workers(self) -> dict[str, int]:
+        """Each worker's address and threads."""
+        self.client.wait_for_workers(1)
+        return dict(self.client.nthreads())
+
+    def submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        future = self.client.submit(function, *arguments, pure=False, **options)
+        self._futures.add(future)
+        return future
+
+    def compute(self, tasks: Sequence[Any]) -> list[Any]:
+        """A future for each delayed task."""
+        futures = self.client.compute(list(tasks))
+        self._futures.update(futures)
+        return list(futures)
+
+    def compute_items(self, tasks: Sequence[Any], count: int) -> list[list[Any]]:
+        """For tasks that each give `count` things: each thing's futures, task by task."""
+        item = dask.delayed(operator.getitem, pure=False)
+        futures = self.compute([item(task, at) for task in tasks for at in range(count)])
+        return [futures[at::count] for at in range(count)]
+
+    def reduce(self, join: Callable[..., Any], futures: Sequence[Any], most: int = 1) -> list[Any]:
+        """Join neighbours on the cluster, in their order, until at most `most` are left."""
+        while len(futures) > most:
+            starts = range(0, len(futures), FAN_IN)
+            futures = [self.submit(join, *futures[start : start + FAN_IN]) for start in starts]
+        return list(futures)
+
+    def by_worker(self, futures: Sequence[Any]) -> list[list[Any]]:
+        """The futures, once they are done, grouped by the worker that holds them."""
+        distributed.wait(futures)
+        for future in futures:
+            if future.status != "finished":
+                future.result()  # It raises, or waits while a lost one is made again.
+        holders, groups = self.client.who_has(futures), dict[Any, list[Any]]()
+        for future in futures:
+            groups.setdefault(min(holders.get(future.key, ()), default=None), []).append(future)
+        return list(groups.values())

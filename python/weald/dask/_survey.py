@@ -1,0 +1,236 @@
+"""A first pass over the partitions, after which each reads as a part of one table."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import dask
+import numpy as np
+from dask.sizeof import sizeof
+from sklearn.base import clone
+
+from .. import _core
+from .._base import Base
+from .._input import Array, Layout, Training, targets
+from ._job import Job, whole, worker_threads
+from ._partitions import Partition, naming
+
+
+class Look(NamedTuple):
+    """What one partition holds."""
+
+    layout: Layout
+    rows: int
+    #: The rows of positive weight.
+    present: int
+    bytes: int
+    #: The columns of text or categories.
+    coded: frozenset[int]
+    #: For each output: its classes, and their present rows and total weights.
+    classes: list[Array]
+    counts: list[Array]
+    totals: list[Array]
+    checksum: int
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads partitions on the workers. What is None has not been agreed yet."""
+
+    estimator: Base
+    layout: Layout | None = None
+    classes: list[Array] | None = None
+    #: For each output, each class's weight.
+    by_class: list[Array] | None = None
+    #: The columns whose values are counted, whatever they hold.
+    counted: frozenset[int] = frozenset()
+    agreement: _core.Agreement | None = None
+
+    def threads(self) -> int:
+        return worker_threads(self.estimator.n_jobs)
+
+    def read(self, partition: Partition) -> tuple[Layout, Training, list[Array]]:
+        if self.layout is None:
+            layout, table = Layout.learn(partition.X)
+        else:
+            layout, table = self.layout, self.layout.read(partition.X, "the first partition")
+        y, classes = self.estimator._read_y(partition.y, table.shape[0], self.classes)
+        weights = targets.read_some_weights(partition.sample_weight, len(y))
+        if self.by_class is not None:
+            weights = targets.weigh_rows(self.by_class, y, weights)
+        categorical = sorted(self.counted.union(self.estimator._declared(layout)))
+        counts = list(map(len, classes))
+        return (
+            layout,
+            Training(table, y, counts, weights, categorical, None, self.agreement),
+            classes,
+        )
+
+    def look(self, partition: Partition, number: int) -> tuple[Look | None, Any, Array | None]:
+        """Also its census, and the first output's labels of its present rows."""
+        with naming(number):
+            partition.check()
+            if partition.X.shape[0] == 0:
+                return None, None, None
+            layout, training, classes = self.read(partition)
+            census = _core.Census.of(training, self.threads()) if training.n_present else None
+        weights, columns = training.weights, training.table.columns or ()
+        labels = (training.y if weights is None else training.y[weights > 0]).T
+        outputs = list(enumerate(training.n_classes))
+        look = Look(
+            layout,
+            len(training.y),
+            training.n_present,
+            sizeof(tuple(partition)),
+            frozenset(i for i, each in enumerate(columns) if each.values is not None),
+            classes,
+            [np.bincount(labels[output], None, count) for output, count in outputs],
+            [np.bincount(training.y[:, output], weights, count) for output, count in outputs],
+            _checksum(training, classes),
+        )
+        return look, census, np.ascontiguousarray(labels[0]) if classes else None
+
+    def visit(
+        self, function: Callable[..., Any], partition: Partition, place: "Place", *arguments: Any
+    ) -> Any:
+        with naming(place.number):
+            partition.check()
+            _, training, classes = self.read(partition)
+            if _checksum(training, classes) != place.checksum:
+                raise ValueError(
+                    "y or sample_weight changed from one reading to the next, as after a shuffle "
+                    "or a random step. Persist the table, or write it out, before the fit."
+                )
+            return function(training, self.threads(), *arguments)
+
+
+class Place(NamedTuple):
+    number: int
+    checksum: int
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The whole table, as the client knows it. Partitions without a present row are left out."""
+
+    reader: Reader
+    layout: Layout
+    #: For each output; empty in regression.
+    classes: list[Array]
+    agreement: _core.Agreement
+    #: For each partition: the delayed `Partition`, its number among all, and what it holds.
+    partitions: list[Any]
+    numbers: list[int]
+    looks: list[Look]
+    #: Futures of `Reader.look`'s labels, which count among that look's classes.
+    labels: list[Any]
+
+    @classmethod
+    def take(cls, estimator: Base, partitions: list[Any], job: Job) -> Self:
+        reader = Reader(clone(estimator))
+        looks, censuses, labels = _look_at(reader, partitions, job)
+        seen = [look for look in looks if look is not None]
+        if not seen:
+            raise ValueError("X has 0 rows in every partition, but needs at least one.")
+        layout, classes = _one_layout(seen), _all_classes(seen)
+        coded = frozenset[int]().union(*(look.coded for look in seen))
+        reader = replace(reader, layout=layout, classes=classes, counted=coded)
+        if classes and estimator._class_weight() is not None:
+            reader = replace(reader, by_class=_class_weights(estimator, seen, classes))
+        if reader.by_class or any((look.layout, look.coded) != (layout, coded) for look in seen):
+            looks, censuses, labels = _look_at(reader, partitions, job)
+        kept = {i: look for i, look in enumerate(looks) if look is not None and look.present}
+        if not kept:
+            raise ValueError(targets.NO_WEIGHT)
+        [census] = job.reduce(_join, [censuses[i] for i in kept])
+        agreement = job.submit(_agree, census, estimator._declared(layout)).result()
+        return cls(
+            replace(reader, counted=frozenset(), agreement=agreement),
+            layout,
+            classes,
+            agreement,
+            [partitions[i] for i in kept],
+            list(kept),
+            list(kept.values()),
+            [labels[i] for i in kept],
+        )
+
+    def visit(self, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
+        """For each partition, a delayed `function(training, threads, *its arguments)`.
+
+        Each visit reads the partitions anew, so that their rows need not stay in memory.
+        """
+        visit, reader = dask.delayed(Reader.visit, pure=False), whole(self.reader)
+        places = map(Place, self.numbers, (look.checksum for look in self.looks))
+        return [
+            visit(reader, function, *own)
+            for own in zip(self.partitions, places, *arguments, strict=True)
+        ]
+
+    def class_counts(self, output: int = 0) -> Array:
+        """Each class's present rows."""
+        return _by_class(self.looks, "counts", self.classes, output).astype(np.int64)
+
+
+def _look_at(
+    reader: Reader, partitions: list[Any], job: Job
+) -> tuple[list[Look | None], list[Any], list[Any]]:
+    look, shared = dask.delayed(Reader.look, pure=False), whole(reader)
+    tasks = [look(shared, partition, number) for number, partition in enumerate(partitions)]
+    looks, censuses, labels = job.compute_items(tasks, 3)
+    return job.client.gather(looks), censuses, labels
+
+
+def _join(first: _core.Census, *others: _core.Census) -> _core.Census:
+    return first.join(*others)
+
+
+def _agree(census: _core.Census, declared: list[int]) -> _core.Agreement:
+    return census.agree(declared)
+
+
+def _checksum(training: Training, classes: list[Array]) -> int:
+    """It is the same however the classes are numbered."""
+    y = training.y
+    if classes:
+        y = np.stack([(np.cumsum(np.bincount(each) > 0, dtype=np.uint32))[each] for each in y.T])
+    parts = (y,) if training.weights is None else (y, training.weights)
+    return hash(tuple(zlib.crc32(np.ascontiguousarray(part).data) for part in parts))
+
+
+def _one_layout(looks: list[Look]) -> Layout:
+    """A column that is all gaps in a partition has no meaning there."""
+    first = looks[0].layout
+    for look in looks:
+        if (look.layout.n_features, look.layout.labels) != (first.n_features, first.labels):
+            raise ValueError("The partitions of X differ in their columns. Give all the same ones.")
+    meanings = {i: meaning for look in looks for i, meaning in look.layout.meanings.items()}
+    zoned = frozenset[int]().union(*(look.layout.zoned for look in looks))
+    return replace(first, meanings=dict(sorted(meanings.items())), zoned=zoned)
+
+
+def _all_classes(looks: list[Look]) -> list[Array]:
+    outputs = zip(*(look.classes for look in looks), strict=True)
+    return [targets.read_labels(np.concatenate(each)[:, None], None)[1][0] for each in outputs]
+
+
+def numbers_among(own: Array, classes: Array) -> Array:
+    """The place of each of a partition's classes among all."""
+    return targets.read_labels(own[:, None], [classes])[0][:, 0]
+
+
+def _by_class(looks: list[Look], field: str, classes: list[Array], output: int) -> Array:
+    sums = np.zeros(len(classes[output]))
+    for look in looks:
+        sums[numbers_among(look.classes[output], classes[output])] += getattr(look, field)[output]
+    return sums
+
+
+def _class_weights(estimator: Base, looks: list[Look], classes: list[Array]) -> list[Array]:
+    field = "totals" if estimator._balances_weights else "counts"
+    each = targets.for_each_output(estimator._class_weight(), len(classes))
+    return [
+        targets.weigh_classes(given, np.arange(len(own)), own, _by_class(looks, field, classes, at))
+        for at, (given, own) in enumerate(zip(each, classes, strict=True))
+    ]
