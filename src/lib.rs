@@ -36,6 +36,7 @@ mod python;
 mod quantile;
 mod rng;
 mod room;
+#[cfg(any(test, feature = "python"))]
 mod wire;
 
 pub use error::{Error, Result};
@@ -47,6 +48,8 @@ pub use grow::sample::{ClassWeights, Resampling};
 pub use grow::{Growth, Size, Thresholds};
 pub use learn::adaboost::{AdaBoost, AdaBoosted, RowLoss};
 pub use learn::bart;
+#[doc(hidden)] // Its messages change from build to build.
+pub use learn::boosting::cluster;
 pub use learn::boosting::{
     Boosted, Boosting, EarlyStopping, Extras, Histogram, History, Hooks, Round, Trees, Validation, Verdict,
 };

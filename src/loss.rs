@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use crate::data::Target;
 use crate::error::ensure;
 use crate::kernel::math::{exp, larger, ln, smaller, sum, sum_pairs};
@@ -13,7 +15,7 @@ use crate::{Result, dispatch};
 /// The most rows that one call takes.
 pub const BLOCK: usize = 1024;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Loss {
     /// Half the squared error.
     #[default]
@@ -132,12 +134,17 @@ impl<'a> Objective<'a> {
             "A list of quantiles and their loss go together."
         );
         shares.iter().try_for_each(|&share| Loss::Quantile(share).check(target))?;
+        Ok(Self { shares, ..Self::on_part(loss, target, factor, weights) })
+    }
+
+    /// Unchecked, since what a loss needs of a target need not hold for a part of it.
+    pub fn on_part(loss: Loss, target: &'a Target, factor: f64, weights: Option<&'a [f64]>) -> Self {
         let truth = match target {
             Target::Values(values) => Truth::Values(&values[0], factor),
             Target::Classes(outputs) if outputs[0].classes == 2 => Truth::Two(&outputs[0].labels),
             Target::Classes(outputs) => Truth::Many(&outputs[0].labels, outputs[0].classes),
         };
-        Ok(Self { loss, truth, weights, delta: f64::INFINITY, shares })
+        Self { loss, truth, weights, delta: f64::INFINITY, shares: &[] }
     }
 
     pub fn outputs(&self) -> usize {
@@ -200,11 +207,16 @@ impl<'a> Objective<'a> {
         middle + pulls.sum::<f64>() / residuals.iter().map(|pair| pair.1).sum::<f64>()
     }
 
+    pub fn class_weights(&self, labels: &[u32], classes: usize) -> Vec<f64> {
+        let mut weights = vec![0.0; classes];
+        labels.iter().enumerate().for_each(|(row, &label)| weights[label as usize] += self.weight(row));
+        weights
+    }
+
     /// The constant scores of least loss, for a loss that is not robust.
     pub fn baseline(&self) -> Vec<f64> {
         let log_shares = |labels: &[u32], classes| {
-            let mut weights = vec![0.0; classes];
-            labels.iter().enumerate().for_each(|(row, &label)| weights[label as usize] += self.weight(row));
+            let weights = self.class_weights(labels, classes);
             let total = sum(&weights);
             weights.iter().map(|weight| ln((weight / total).max(f64::EPSILON))).collect::<Vec<_>>()
         };

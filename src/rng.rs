@@ -6,6 +6,7 @@
 use rand_distr::Distribution;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rand_xoshiro::rand_core::{Rng as _, SeedableRng};
+use serde::{Deserialize, Serialize};
 
 /// What a stream is for. The numbers are part of every seeded result.
 #[derive(Clone, Copy)]
@@ -21,7 +22,7 @@ pub enum Purpose {
     Shuffle = 16,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Rng(Xoshiro256PlusPlus);
 
 impl Rng {
@@ -70,12 +71,20 @@ impl Rng {
     }
 
     /// Marks exactly `wanted` of `count` places, each set as likely as any other.
-    pub fn choose(&mut self, mut wanted: usize, count: usize) -> Vec<bool> {
-        let marks = (0..count).map(|place| {
+    pub fn marks(&mut self, mut wanted: usize, count: usize) -> impl Iterator<Item = bool> {
+        (0..count).map(move |place| {
             let chosen = self.below(count - place) < wanted;
             wanted -= usize::from(chosen);
             chosen
-        });
-        marks.collect()
+        })
     }
+
+    pub fn choose(&mut self, wanted: usize, count: usize) -> Vec<bool> {
+        self.marks(wanted, count).collect()
+    }
+}
+
+/// The places of the marks.
+pub fn marked(marks: impl Iterator<Item = bool>) -> Vec<u32> {
+    marks.enumerate().filter_map(|(place, marked)| marked.then_some(place as u32)).collect()
 }

@@ -99,11 +99,17 @@ def table(rng):
     return X, X[:, 0] + X[:, 1] * X[:, 2] + 0.3 * rng.normal(size=300)
 
 
-@pytest.fixture(scope="session")
-def client():
-    """Two worker processes. Tests that kill or limit workers start a cluster of their own."""
+def start_cluster(**options):
+    """Two worker processes, on free ports."""
     from distributed import Client
 
-    options = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": 0}
-    with Client(dashboard_address=None, set_as_default=False, **options) as client:
+    options = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": 0} | options
+    unwatched = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+    return Client(set_as_default=False, **unwatched, **options)
+
+
+@pytest.fixture(scope="session")
+def client():
+    """Tests that kill or limit workers start a cluster of their own."""
+    with start_cluster() as client:
         yield client

@@ -42,12 +42,16 @@ def as_codes(frame: pd.DataFrame) -> Any:
     return np.ascontiguousarray(frame.assign(**codes).to_numpy(np.float32))
 
 
-def normals(rows: int, columns: int) -> Workload:
-    rng = np.random.default_rng(0)
+def normal_rows(rows: int, columns: int, seed: int) -> tuple[Any, Any]:
+    rng = np.random.default_rng(seed)
     X = rng.standard_normal((rows, columns), dtype=np.float32)
     signal = X @ (1 / np.arange(1, columns + 1))
     signal += X[:, 1] * X[:, 2] + 2 * np.sin(2 * X[:, 3]) + np.abs(X[:, 4]) - 0.8
-    return split(X, (signal + rng.logistic(size=rows) > 0).astype(int))
+    return X, (signal + rng.logistic(size=rows) > 0).astype(int)
+
+
+def normals(rows: int, columns: int) -> Workload:
+    return split(*normal_rows(rows, columns, 0))
 
 
 def flights(prepare: Callable[[pd.DataFrame], Any]) -> Workload:

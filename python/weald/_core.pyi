@@ -11,10 +11,12 @@ __all__ = [
     "MOST_COEFFICIENTS",
     "VERSION",
     "Agreement",
+    "BoostingPlan",
     "Calibration",
     "Census",
     "Explainer",
     "Model",
+    "Piece",
     "Posterior",
     "QuantileForest",
     "Terms",
@@ -24,6 +26,7 @@ __all__ = [
     "export_terms",
     "export_trees",
     "fingerprints",
+    "first_holding",
     "fit_adaboost",
     "fit_bart",
     "fit_boosting",
@@ -33,11 +36,14 @@ __all__ = [
     "forest_features",
     "forest_samples",
     "forest_spread",
+    "join_answers",
+    "next_holding",
     "partial_dependence",
     "permutation_rises",
     "score_curve",
     "score_summary",
     "seal",
+    "serve_pieces",
     "training_rows",
     "unseal",
     "varints",
@@ -152,6 +158,39 @@ class Terms:
         offset: _Floats | None = None,
         rows: tuple[int, int] | None = None,
     ) -> _Predicted: ...
+
+def first_holding(settings: dict[str, Any], counts: list[int]) -> bytes | None: ...
+def next_holding(holding: bytes, labels: NDArray[np.uint32] | None, rows: int) -> bytes: ...
+def serve_pieces(pieces: list[Piece], request: bytes, threads: int) -> bytes: ...
+def join_answers(answers: list[bytes], request: bytes | None) -> bytes: ...
+
+@final
+class Piece:
+    def __new__(cls, data: bytes) -> Self: ...
+
+@final
+class BoostingPlan:
+    def __new__(cls, data: bytes) -> Self: ...
+    @staticmethod
+    def of(
+        settings: dict[str, Any], agreement: Agreement, rows: list[int], holdings: list[bytes]
+    ) -> BoostingPlan: ...
+    @property
+    def training_rows(self) -> list[int]: ...
+    def sketch(
+        self, training: Training, threads: int, number: int, shares: int
+    ) -> tuple[list[bytes], NDArray[np.uint32]]: ...
+    def join(self, sketches: list[bytes]) -> bytes: ...
+    def edges(self, sketches: list[bytes], threads: int) -> bytes: ...
+    def piece(self, training: Training, threads: int, number: int, edges: list[bytes]) -> Piece: ...
+    def fit(
+        self,
+        settings: dict[str, Any],
+        classes: int | None,
+        edges: list[bytes],
+        ask: Callable[[bytes, bool, bool], list[bytes]],
+        progress: Callable[[int, float], None] | None,
+    ) -> tuple[Model, tuple[list[float], list[float], list[float]]]: ...
 
 def available_cores() -> int: ...
 def check_header(start: bytes, length: int) -> None: ...

@@ -1,19 +1,21 @@
 //! Features as bins for boosting, a column at a time.
 
+use serde::{Deserialize, Serialize};
+
 use super::codes::Codes;
-use super::cuts::Cutter;
+use super::cuts::Reader;
 use super::features::{ByColumn, Values};
 use super::{Features, Rows, Schema, View};
 use crate::kernel::Simd;
-
 use crate::kernel::rank::{Float, Ladder};
+use crate::rng::marked;
 use crate::{Exec, Result, dispatch, room};
 
 pub(super) const TASK_ROWS: usize = 8192;
 pub(super) const BLOCK_ROWS: usize = 256;
 
 /// How one feature is binned. Missing values take the bin after the last.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Edges {
     pub feature: usize,
     pub cuts: Vec<f64>,
@@ -22,6 +24,22 @@ pub struct Edges {
 }
 
 impl Edges {
+    /// A bin for each code of a feature that splits by subsets of levels, and otherwise its `cuts`.
+    pub(super) fn of(
+        feature: usize,
+        schema: &Schema,
+        cuts: impl FnOnce() -> Option<Vec<f64>>,
+    ) -> Option<Self> {
+        let between_codes = |codes| (1..codes).map(|code| code as f64 - 0.5).collect();
+        let by_level = schema.unordered_codes(feature).map(between_codes);
+        Some(Self { feature, by_level: by_level.is_some(), cuts: by_level.or_else(cuts)? })
+    }
+
+    /// How many levels it has, if it splits by subsets of them. Pooled ones count one by one.
+    pub fn levels(&self, schema: &Schema) -> Option<usize> {
+        schema.levels(self.feature).filter(|_| self.by_level).map(|levels| levels.iter().len())
+    }
+
     pub fn missing_bin(&self) -> usize {
         self.cuts.len() + 1
     }
@@ -32,7 +50,7 @@ impl Edges {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Binning {
     pub max_bins: usize,
     /// Features that cannot leave this many rows on both sides of a split may be left out.
@@ -40,7 +58,7 @@ pub struct Binning {
     pub seed: u64,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Bins {
     pub rows: usize,
     pub edges: Vec<Edges>,
@@ -60,14 +78,16 @@ impl Bins {
         let columns = features.by_column(rows);
         // Bins are kept by column, and again in the order in which the learner reads them.
         room::ensure(2.0 * columns.least_bytes(), || "Binning X".into())?;
-        let cutter = Cutter::new(&columns.rows, weights, binning.max_bins, binning.least_rows, binning.seed);
-        let edges = |feature| match schema.unordered_codes(feature) {
-            Some(codes) => Some(Edges {
-                feature,
-                cuts: (1..codes).map(|code| code as f64 - 0.5).collect(),
-                by_level: true,
-            }),
-            None => Some(Edges { feature, cuts: cutter.cuts(&columns.get(feature))?, by_level: false }),
+        let (mut rng, size) = binning.sample(columns.rows.len());
+        let sample = marked(rng.marks(size, columns.rows.len()));
+        let reader = Reader::new(&columns.rows, weights, &sample);
+        let amounts = reader.amounts();
+        let edges = |feature| {
+            Edges::of(feature, schema, || {
+                let values =
+                    Some(columns.get(feature)).filter(|values| values.len() >= binning.least_nonzero())?;
+                binning.cuts(amounts, reader.count(&values, &binning), || reader.sample(&values))
+            })
         };
         let cuts = |edges: &[Edges]| edges.iter().map(|edges| edges.cuts.len()).sum::<usize>();
         let batches = exec.try_map(columns.batches(), |batch, _| {
@@ -81,7 +101,16 @@ impl Bins {
 
     /// Bins other rows at the same edges.
     pub fn like(&self, features: &Features, rows: Rows, exec: &Exec) -> Result<Self> {
-        Self::apply(&features.by_column(rows), self.edges.clone(), exec)
+        Self::at(&self.edges, features, rows, exec)
+    }
+
+    pub fn at(edges: &[Edges], features: &Features, rows: Rows, exec: &Exec) -> Result<Self> {
+        Self::apply(&features.by_column(rows), edges.to_vec(), exec)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.columns.iter().map(Codes::bytes).sum::<usize>()
+            + self.edges.iter().map(|edges| size_of::<(Edges, Codes)>() + 8 * edges.cuts.len()).sum::<usize>()
     }
 
     fn apply(source: &ByColumn, edges: Vec<Edges>, exec: &Exec) -> Result<Self> {

@@ -1,12 +1,14 @@
 //! A column of ranks or bins, in as few bytes as it needs.
 
+use serde::{Deserialize, Serialize};
+
 use crate::kernel::Simd;
 use crate::kernel::keys::gather;
 
 /// A sparse column with at least this share of its rows stored is quicker to read densely.
 const DENSE_FROM: usize = 8;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Codes {
     Bytes(Vec<u8>),
     Words(Vec<u16>),

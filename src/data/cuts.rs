@@ -1,10 +1,13 @@
 //! Chooses the edges of boosting's bins. A value equal to a cut is in the bin below it.
 //!
-//! Invariant: a sparse column gets the cuts of its dense copy, to the bit.
+//! Invariant: a sparse column gets the cuts of its dense copy, to the bit. So does a column in
+//! partitions, but for the rounding of its weights' sums.
 
-use super::distinct::Distinct;
+use serde::{Deserialize, Serialize};
 
 use super::Rows;
+use super::bins::Binning;
+use super::distinct::Distinct;
 use super::features::Values;
 use crate::rng::{Purpose, Rng};
 
@@ -34,81 +37,172 @@ pub fn between(low: f64, high: f64) -> f64 {
 /// Distinct values in ascending order, each with its weight.
 type Tally = Vec<(f64, f64)>;
 
-pub(super) struct Cutter<'a> {
-    rows: &'a Rows<'a>,
-    weights: Option<&'a [f64]>,
-    total_weight: f64,
-    /// The places of the sampled rows, their rows in the table, and their total weight.
-    sample: (Vec<u32>, Vec<u32>, f64),
-    max_bins: usize,
-    least_rows: usize,
-}
+impl Binning {
+    /// The stream that marks the sample among so many rows, and the sample's size.
+    pub fn sample(&self, rows: usize) -> (Rng, usize) {
+        (Rng::new(self.seed, Purpose::BinSample, 0), SAMPLE.max(16 * self.max_bins).min(rows))
+    }
 
-impl<'a> Cutter<'a> {
-    pub fn new(
-        rows: &'a Rows<'a>,
-        weights: Option<&'a [f64]>,
-        max_bins: usize,
-        least_rows: usize,
-        seed: u64,
-    ) -> Self {
-        let size = SAMPLE.max(16 * max_bins).min(rows.len());
-        let chosen = Rng::new(seed, Purpose::BinSample, 0).choose(size, rows.len());
-        let places: Vec<u32> = (0..rows.len() as u32).filter(|&place| chosen[place as usize]).collect();
-        let sampled = places.iter().map(|&place| rows.get(place as usize) as u32).collect();
-        let sample_weight =
-            weights.map_or(size as f64, |weights| places.iter().map(|&place| weights[place as usize]).sum());
-        let total_weight = weights.map_or(rows.len() as f64, |weights| weights.iter().sum());
-        Self { rows, weights, total_weight, sample: (places, sampled, sample_weight), max_bins, least_rows }
+    fn most_counted(&self) -> usize {
+        FEW_DISTINCT.max(self.max_bins + 1)
+    }
+
+    /// A column with fewer values that are not 0 cannot be split.
+    pub(super) fn least_nonzero(&self) -> usize {
+        self.least_rows.min(FEW_DISTINCT)
     }
 
     /// None if no split of this column could leave `least_rows` on each side.
-    pub fn cuts(&self, values: &Values) -> Option<Vec<f64>> {
-        let enough_nonzero = self.least_rows.min(FEW_DISTINCT);
-        if matches!(values, Values::Sparse(entries) if entries.len() < enough_nonzero) {
+    pub(super) fn cuts(
+        &self,
+        [all, sample]: [Amount; 2],
+        Counted { mut tally, nonzero, complete }: Counted,
+        sampled: impl FnOnce() -> Sampled,
+    ) -> Option<Vec<f64>> {
+        if complete && (nonzero < self.least_nonzero() || (tally.len() == 1 && nonzero == all.rows)) {
             return None;
         }
-        let (counted, nonzero, complete) = self.count(values);
+        tally.sort_unstable_by_key(|entry| ordered_bits(entry.0));
         let tally = if complete {
-            if nonzero < enough_nonzero || (counted.len() == 1 && nonzero == self.rows.len()) {
-                return None;
-            }
-            with_zero(counted, nonzero < self.rows.len(), self.total_weight)
+            with_zero(tally, nonzero < all.rows, all.weight)
         } else {
-            self.tally_sample(values, counted)
+            sampled().tally(sample, tally)
         };
         Some(quantile_cuts(&tally, self.max_bins))
     }
+}
 
-    fn weight(&self, place: usize) -> f64 {
-        self.weights.map_or(1.0, |weights| weights[place])
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Amount {
+    pub rows: usize,
+    pub weight: f64,
+}
+
+/// A column's values that are not 0, NaN among them.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Counted {
+    /// In order of appearance.
+    tally: Tally,
+    /// How many rows have one.
+    nonzero: usize,
+    /// Whether there were few enough to count all.
+    complete: bool,
+}
+
+/// Tallies values until they are too many.
+struct Counter {
+    distinct: Distinct,
+    weights: Vec<f64>,
+    limit: usize,
+}
+
+impl Counter {
+    fn new(binning: &Binning, values: usize) -> Self {
+        let (mut distinct, limit) = (Distinct::new(), binning.most_counted());
+        distinct.number(0f64.to_bits());
+        Self { distinct, weights: vec![0.0; limit.min(values) + 2], limit }
     }
 
-    /// The nonzero values, NaN among them; how many rows have one; and whether all were read.
-    fn count(&self, values: &Values) -> (Tally, usize, bool) {
-        let limit = FEW_DISTINCT.max(self.max_bins + 1);
-        let (mut distinct, mut nonzero) = (Distinct::new(), 0);
-        let mut weights = vec![0.0; limit.min(values.len()) + 2];
-        distinct.number(0f64.to_bits());
+    /// Returns whether there is room for more.
+    #[inline(always)]
+    fn add(&mut self, value: f64, weight: f64) -> bool {
+        let number = self.distinct.number((if value.is_nan() { f64::NAN } else { value + 0.0 }).to_bits());
+        self.weights[number] += weight;
+        number <= self.limit
+    }
+
+    fn finish(self, nonzero: usize, complete: bool) -> Counted {
+        let values = self.distinct.keys().iter().map(|&bits| f64::from_bits(bits));
+        Counted { tally: values.zip(self.weights).skip(1).collect(), nonzero, complete }
+    }
+}
+
+impl Counted {
+    /// Takes in the rows that follow.
+    pub fn append(&mut self, later: &Self, binning: &Binning) {
+        if self.complete {
+            let mut counter = Counter::new(binning, self.tally.len() + later.tally.len());
+            let fits =
+                self.tally.iter().chain(&later.tally).all(|&(value, weight)| counter.add(value, weight));
+            *self = counter.finish(self.nonzero + later.nonzero, fits);
+        }
+    }
+}
+
+/// The sampled rows' values that are not 0.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Sampled {
+    keys: Vec<u64>,
+    /// Empty if all are 1.
+    weights: Vec<f64>,
+}
+
+impl Sampled {
+    pub fn append(&mut self, later: Self) {
+        self.keys.extend(later.keys);
+        self.weights.extend(later.weights);
+    }
+
+    /// The values in `seen` join with no weight, so a sample cannot make a column look constant.
+    fn tally(self, sample: Amount, seen: Tally) -> Tally {
+        let Self { mut keys, weights } = self;
+        let has_zero = keys.len() < sample.rows;
+        let mut tally: Tally = if weights.is_empty() {
+            keys.sort_unstable();
+            keys.chunk_by(|a, b| a == b).map(|run| (from_ordered_bits(run[0]), run.len() as f64)).collect()
+        } else {
+            let mut keyed: Vec<_> = keys.into_iter().zip(weights).collect();
+            keyed.sort_unstable_by_key(|entry| entry.0);
+            let run =
+                |run: &[(u64, f64)]| (from_ordered_bits(run[0].0), run.iter().map(|entry| entry.1).sum());
+            keyed.chunk_by(|a, b| a.0 == b.0).map(run).collect()
+        };
+        if tally.len() < seen.len() {
+            tally.extend(seen.into_iter().map(|(value, _)| (value, 0.0)));
+            tally.sort_by_key(|entry| ordered_bits(entry.0));
+            tally.dedup_by_key(|entry| entry.0.to_bits());
+        }
+        with_zero(tally, has_zero, sample.weight)
+    }
+}
+
+/// Reads what cuts are chosen from.
+pub(super) struct Reader<'a> {
+    rows: &'a Rows<'a>,
+    weights: Option<&'a [f64]>,
+    /// The places of the sampled rows, and their rows in the table.
+    sample: (&'a [u32], Vec<u32>),
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(rows: &'a Rows<'a>, weights: Option<&'a [f64]>, sample: &'a [u32]) -> Self {
+        let sampled = sample.iter().map(|&place| rows.get(place as usize) as u32).collect();
+        Self { rows, weights, sample: (sample, sampled) }
+    }
+
+    /// Of all the rows, and of the sample.
+    pub fn amounts(&self) -> [Amount; 2] {
+        [Rows::Range(0..self.rows.len()), Rows::List(self.sample.0)].map(|places| {
+            let weigh = |weights: &[f64]| places.iter().map(|place| weights[place]).sum();
+            Amount { rows: places.len(), weight: self.weights.map_or(places.len() as f64, weigh) }
+        })
+    }
+
+    pub fn count(&self, values: &Values, binning: &Binning) -> Counted {
+        let (mut counter, mut nonzero) = (Counter::new(binning, values.len()), 0);
         let mut add = |place: usize, value: f64| {
-            let number = distinct.number((if value.is_nan() { f64::NAN } else { value + 0.0 }).to_bits());
-            weights[number] += self.weight(place);
-            nonzero += usize::from(number != 0);
-            number <= limit
+            nonzero += usize::from(value != 0.0);
+            counter.add(value, self.weights.map_or(1.0, |weights| weights[place]))
         };
         let complete = match values {
             Values::Dense(view) => view.all(self.rows, add),
             Values::Sparse(entries) => entries.iter().all(|&(place, value)| add(place as usize, value)),
         };
-        let mut tally: Tally =
-            distinct.keys().iter().map(|&bits| f64::from_bits(bits)).zip(weights).skip(1).collect();
-        tally.sort_unstable_by_key(|entry| ordered_bits(entry.0));
-        (tally, nonzero, complete)
+        counter.finish(nonzero, complete)
     }
 
-    /// The values in `seen` join with no weight, so a sample cannot make a column look constant.
-    fn tally_sample(&self, values: &Values, seen: Tally) -> Tally {
-        let (places, rows, total) = &self.sample;
+    pub fn sample(&self, values: &Values) -> Sampled {
+        let (places, rows) = &self.sample;
         let mut sampled: Vec<(u32, f64)> = match values {
             Values::Dense(view) => places.iter().copied().zip(view.to_vec(&Rows::List(rows))).collect(),
             Values::Sparse(entries) => {
@@ -116,25 +210,12 @@ impl<'a> Cutter<'a> {
             }
         };
         sampled.retain(|entry| entry.1 != 0.0);
-        let key = |value: f64| ordered_bits(if value.is_nan() { f64::NAN } else { value });
-        let mut tally: Tally = if self.weights.is_some() {
-            let mut keyed: Vec<_> =
-                sampled.iter().map(|&(place, value)| (key(value), self.weight(place as usize))).collect();
-            keyed.sort_unstable_by_key(|entry| entry.0);
-            let run =
-                |run: &[(u64, f64)]| (from_ordered_bits(run[0].0), run.iter().map(|entry| entry.1).sum());
-            keyed.chunk_by(|a, b| a.0 == b.0).map(run).collect()
-        } else {
-            let mut keys: Vec<u64> = sampled.iter().map(|entry| key(entry.1)).collect();
-            keys.sort_unstable();
-            keys.chunk_by(|a, b| a == b).map(|run| (from_ordered_bits(run[0]), run.len() as f64)).collect()
-        };
-        if tally.len() < seen.len() {
-            tally.extend(seen.into_iter().map(|(value, _)| (value, 0.0)));
-            tally.sort_by_key(|entry| ordered_bits(entry.0));
-            tally.dedup_by_key(|entry| entry.0.to_bits());
+        let key = |&(_, value): &(u32, f64)| ordered_bits(if value.is_nan() { f64::NAN } else { value });
+        let weigh = |weights: &[f64]| sampled.iter().map(|entry| weights[entry.0 as usize]).collect();
+        Sampled {
+            keys: sampled.iter().map(key).collect(),
+            weights: self.weights.map_or_else(Vec::new, weigh),
         }
-        with_zero(tally, sampled.len() < places.len(), *total)
     }
 }
 

@@ -5,6 +5,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::bins::{BLOCK_ROWS, Bins, TASK_ROWS};
 use super::codes::Codes;
 use crate::kernel::fill::{MAX_PANEL, PANEL_SLACK};
@@ -20,6 +22,7 @@ const FEW_ROWS: usize = 16_384;
 const CELLS_FOR_A_THREAD: usize = 2048;
 
 /// Columns whose histograms lie end to end, in ascending order of feature.
+#[derive(Serialize, Deserialize)]
 pub struct Group {
     pub columns: Vec<usize>,
     /// Each column's first cell, then their end. A column's last cell is for missing values.
@@ -27,6 +30,7 @@ pub struct Group {
     pub layout: Layout,
 }
 
+#[derive(Serialize, Deserialize)]
 pub enum Layout {
     Panel {
         /// From `start`, each row's bytes. Each byte picks a cell from its range in `slots`.
@@ -41,6 +45,8 @@ pub enum Layout {
     /// Each row's cells, leaving out each column's `usual` bin, which is had by subtraction.
     /// The cell after the scanned ones takes every row.
     Listed { starts: Vec<usize>, cells: Vec<u32>, usual: Vec<u32> },
+    /// The rows are on other machines.
+    Elsewhere,
 }
 
 impl Group {
@@ -58,8 +64,28 @@ impl Group {
             Layout::Panel { slots, .. } => {
                 slots.iter().map(|slot| slot.end).fold(self.scanned_cells(), usize::max)
             }
-            Layout::Listed { .. } => self.scanned_cells() + 1,
+            Layout::Listed { .. } | Layout::Elsewhere => self.scanned_cells() + 1,
         }
+    }
+
+    pub fn bytes(&self) -> usize {
+        match &self.layout {
+            Layout::Panel { bins, .. } => bins.len(),
+            Layout::Listed { starts, cells, .. } => size_of_val(&starts[..]) + size_of_val(&cells[..]),
+            Layout::Elsewhere => 0,
+        }
+    }
+
+    /// Runs of neighbouring columns, for histograms that are filled elsewhere.
+    pub fn without_rows(bins: &Bins, exec: &Exec) -> Vec<Self> {
+        let all: Vec<usize> = (0..bins.edges.len()).collect();
+        let count = (cell_starts(bins, &all)[all.len()] / CELLS_FOR_A_THREAD).clamp(1, exec.threads());
+        let group = |columns: &[usize]| Self {
+            columns: columns.to_vec(),
+            starts: cell_starts(bins, columns),
+            layout: Layout::Elsewhere,
+        };
+        evenly(&all, count.min(all.len())).map(group).collect()
     }
 }
 
@@ -198,7 +224,7 @@ fn evenly<T>(items: &[T], parts: usize) -> impl Iterator<Item = &[T]> {
     (0..parts).map(move |part| &items[part * items.len() / parts..(part + 1) * items.len() / parts])
 }
 
-fn cell_starts(bins: &Bins, columns: &[usize]) -> Vec<usize> {
+pub fn cell_starts(bins: &Bins, columns: &[usize]) -> Vec<usize> {
     running_starts(columns.iter().map(|&column| bins.edges[column].missing_bin() + 1))
 }
 

@@ -13,6 +13,7 @@ pub mod groups;
 mod level;
 pub mod ranks;
 mod schema;
+pub mod sketch;
 mod sparse;
 mod table;
 mod terms;

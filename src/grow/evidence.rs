@@ -4,7 +4,7 @@
 //! column is random, so it would win splits that it does not deserve. Its gain is therefore
 //! scaled by the share of the spread between levels that chance does not explain.
 
-use super::screen::{Column, screen, signals};
+use super::screen::{Column, Signal, screen};
 use crate::data::Target;
 use crate::{Exec, Result};
 
@@ -53,20 +53,36 @@ impl Evidence {
     ) -> Result<Vec<Option<Box<Self>>>> {
         let unordered: Vec<_> =
             columns.iter().enumerate().filter_map(|(at, column)| Some((at, column.levels?))).collect();
-        let mut all: Vec<_> = columns.iter().map(|_| None).collect();
-        if unordered.is_empty() {
-            return Ok(all);
-        }
-        let (signals, weight) = (signals(target), |row| weights.map_or(1.0, |weights| weights[row]));
-        let mut weighed = exec.try_map(&unordered, |&(at, _), _| {
+        let signals = if unordered.is_empty() { Vec::new() } else { Signal::all(target) };
+        let weighed = exec.try_map(&unordered, |&(at, _), _| {
             let Column { codes, count, .. } = columns[at];
-            let mut evidence = Self { trust: 0.0, proven: 0.0, rows: vec![0; count], is_plausible: false };
-            (0..rows).for_each(|row| evidence.rows[codes.get(row) as usize] += 1);
+            let mut counts = vec![0; count];
+            (0..rows).for_each(|row| counts[codes.get(row) as usize] += 1);
+            let mut evidence = Self::doubted(counts);
             for signal in &signals {
-                evidence.weigh((0..rows).map(|row| (codes.get(row), weight(row), weight(row) * signal(row))));
+                let weighted = signal.weighted(target, weights, rows);
+                evidence.weigh(weighted.enumerate().map(|(row, pair)| (codes.get(row), pair)));
             }
             Ok(evidence)
         })?;
+        let screen = |doubted: &[usize]| screen(columns, doubted, (target, &signals), rows, exec);
+        Self::settle(columns.len(), unordered, weighed, rows, screen)
+    }
+
+    /// From each code's rows, before any weighing.
+    pub fn doubted(rows: Vec<u32>) -> Self {
+        Self { trust: 0.0, proven: 0.0, rows, is_plausible: false }
+    }
+
+    /// Ends the gathering. `unordered` has the place and the levels of each `weighed` column.
+    pub fn settle(
+        columns: usize,
+        unordered: Vec<(usize, usize)>,
+        mut weighed: Vec<Self>,
+        rows: usize,
+        screen: impl FnOnce(&[usize]) -> Result<Vec<bool>>,
+    ) -> Result<Vec<Option<Box<Self>>>> {
+        let mut all = vec![None; columns];
         let is_within = |levels: usize, most: &(usize, usize)| rows <= most.0 && levels <= most.1;
         let is_believable = |levels| BELIEVED.iter().any(|most| is_within(levels, most));
         let may_gain = |levels| is_believable(levels) || rows as f64 >= HARMLESS_ROWS * levels as f64;
@@ -76,7 +92,7 @@ impl Evidence {
             .map(|((at, _), evidence)| (at, evidence))
             .unzip();
         if !doubted.is_empty() {
-            let signs = screen(columns, &doubted, target, rows, exec)?;
+            let signs = screen(&doubted)?;
             pending.into_iter().zip(signs).for_each(|(evidence, sign)| evidence.is_plausible = sign);
         }
         for ((at, levels), mut evidence) in unordered.into_iter().zip(weighed) {
@@ -96,19 +112,32 @@ impl Evidence {
         1.0 - self.trust
     }
 
-    /// Raises the trust if the levels explain a target. `rows` yields each row's code, weight
-    /// and weighted target.
-    pub fn weigh(&mut self, rows: impl Iterator<Item = (u32, f64, f64)> + Clone) {
-        if self.proven < 0.99 {
-            let (noise_share, deviations) = spread(self.rows.len(), rows);
-            if deviations > MARGIN {
-                self.trust = self.trust.max(1.0 - noise_share);
-            }
-            if deviations > PROOF {
-                self.proven = self.trust;
-            }
-            self.is_plausible |= self.trust > 0.0;
+    /// Whether more weighing could change it.
+    pub fn is_open(&self) -> bool {
+        self.proven < 0.99
+    }
+
+    /// Raises the trust if the levels explain a target. `rows` yields each row's code, with its
+    /// weight and weighted target.
+    pub fn weigh(&mut self, rows: impl Iterator<Item = (u32, [f64; 2])> + Clone) {
+        if self.is_open() {
+            self.judge(&moments(self.rows.len(), totals(rows.clone().map(|row| row.1)), rows));
         }
+    }
+
+    /// The same from each level's [`moments`].
+    pub fn judge(&mut self, moments: &[[f64; 5]]) {
+        if !self.is_open() {
+            return;
+        }
+        let (noise_share, deviations) = spread(moments);
+        if deviations > MARGIN {
+            self.trust = self.trust.max(1.0 - noise_share);
+        }
+        if deviations > PROOF {
+            self.proven = self.trust;
+        }
+        self.is_plausible |= self.trust > 0.0;
     }
 
     /// How to take a node that has `rows` rows with these `codes`.
@@ -134,20 +163,33 @@ impl Evidence {
     }
 }
 
-/// The share of the spread between levels that is noise, and the spread's standard deviations above chance.
-/// `rows` yields each row's level, weight and weighted target.
-fn spread(levels: usize, rows: impl Iterator<Item = (u32, f64, f64)> + Clone) -> (f64, f64) {
-    let (weight, sum) = rows.clone().fold((0.0, 0.0), |(weight, sum), row| (weight + row.1, sum + row.2));
+/// The sums of the rows' weights and weighted targets.
+pub fn totals(rows: impl Iterator<Item = [f64; 2]>) -> [f64; 2] {
+    rows.fold([0.0; 2], |[weight, sum], row| [weight + row[0], sum + row[1]])
+}
+
+/// Each level's rows, weight, and sums of the first, second and fourth powers of the targets,
+/// centred by the [`totals`] of all rows.
+pub fn moments(
+    levels: usize,
+    [weight, sum]: [f64; 2],
+    rows: impl Iterator<Item = (u32, [f64; 2])>,
+) -> Vec<[f64; 5]> {
     let mut moments = vec![[0.0; 5]; levels];
-    for (level, row_weight, value) in rows {
+    for (level, [row_weight, value]) in rows {
         let centred = value - row_weight * sum / weight;
         let terms = [1.0, row_weight, centred, centred * centred, (centred * centred) * (centred * centred)];
         moments[level as usize].iter_mut().zip(terms).for_each(|(moment, term)| *moment += term);
     }
+    moments
+}
+
+/// The share of the spread between levels that is noise, and the spread's standard deviations above chance.
+fn spread(moments: &[[f64; 5]]) -> (f64, f64) {
     // `signal` sums the products of pairs of rows in a level, which is 0 on average by chance.
     let (mut signal, mut variance, mut between, mut within) = (0.0, 0.0, 0.0, 0.0);
     for [rows, weight, sum, squares, fourths] in
-        moments.into_iter().filter(|level| level[0] > 1.0 && level[1] > 0.0)
+        moments.iter().filter(|level| level[0] > 1.0 && level[1] > 0.0)
     {
         signal += (sum * sum - squares) / weight;
         variance += 2.0 * (squares * squares - fourths) / (weight * weight);

@@ -3,18 +3,18 @@
 pub mod binned;
 mod categories;
 pub mod deep;
-mod evidence;
+pub mod evidence;
 pub mod prune;
 pub mod router;
 pub mod sample;
-mod screen;
+pub mod screen;
 pub mod series;
 
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 
 use crate::Result;
-use crate::data::Dataset;
+use crate::data::{Dataset, Schema, Target};
 use crate::error::ensure;
 use crate::model::{Child, Rule, Splits, Test};
 pub use deep::{Growth, Thresholds};
@@ -44,7 +44,11 @@ impl Size {
 
 /// Checks monotonic constraints: none, or -1, 0 or 1 for each feature.
 pub fn check_signs(signs: &[i8], data: &Dataset) -> Result<()> {
-    let features = data.schema.features();
+    check_signs_for(signs, &data.schema, &data.target)
+}
+
+pub fn check_signs_for(signs: &[i8], schema: &Schema, target: &Target) -> Result<()> {
+    let features = schema.features();
     ensure!(
         [0, features].contains(&signs.len()),
         "monotonic_cst has {} entries, but X has {features} features.",
@@ -53,16 +57,16 @@ pub fn check_signs(signs: &[i8], data: &Dataset) -> Result<()> {
     for (feature, sign) in signs.iter().enumerate().filter(|(_, sign)| **sign != 0) {
         ensure!(sign.unsigned_abs() == 1, "monotonic_cst has {sign}, but each entry must be -1, 0 or 1.");
         ensure!(
-            data.schema.unordered_codes(feature).is_none(),
+            schema.unordered_codes(feature).is_none(),
             "Categorical features cannot have monotonic constraints, but feature {feature} has one. Give it 0, or make it an ordered category."
         );
     }
     ensure!(
-        signs.is_empty() || data.target.outputs() == 1,
+        signs.is_empty() || target.outputs() == 1,
         "Monotonicity constraints are not supported with multiple outputs."
     );
     ensure!(
-        signs.is_empty() || data.target.width() <= 2,
+        signs.is_empty() || target.width() <= 2,
         "Monotonicity constraints are not supported with multiclass classification."
     );
     Ok(())

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use crate::data::codes::Codes;
 use crate::dispatch;
 use crate::kernel::memory::zeros;
@@ -26,12 +28,14 @@ pub enum Way {
     Table(Vec<bool>),
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Router {
     /// Its rows among the columns' rows. Here they are numbered from 0.
     pub rows: Range<usize>,
     /// Each node's rows are together and ascending.
     order: Vec<u32>,
     nodes: Vec<Range<usize>>,
+    #[serde(skip)]
     sides: Sides,
     /// Room for partitions, and once the tree is done, each row's leaf.
     spare: Vec<u32>,
@@ -98,13 +102,19 @@ impl Router {
     /// Notes the leaf record of each row that has gone down every split. Rows that were not
     /// chosen get 0.
     pub fn mark_leaves(&mut self, splits: &Splits) {
+        let leaf = |(node, child)| if let Child::Leaf(leaf) = child { Some((node, leaf)) } else { None };
+        self.mark(splits.nodes().enumerate().filter_map(leaf));
+    }
+
+    /// The same for nodes with their leaf records, whether or not they were split further.
+    pub fn mark(&mut self, leaves: impl Iterator<Item = (usize, usize)>) {
         if self.nodes[0].len() < self.rows.len() {
             self.spare.fill(0);
         }
-        for (rows, child) in self.nodes.iter().zip(splits.nodes()) {
-            if let Child::Leaf(leaf) = child {
-                self.order[rows.clone()].iter().for_each(|&row| self.spare[row as usize] = leaf as u32);
-            }
+        for (node, leaf) in leaves {
+            self.order[self.nodes[node].clone()]
+                .iter()
+                .for_each(|&row| self.spare[row as usize] = leaf as u32);
         }
     }
 

@@ -6,11 +6,12 @@
 //! such signs can be looked for and none is found.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use statrs::distribution::{ChiSquared, ContinuousCDF};
 
 use crate::data::Target;
 use crate::data::codes::Codes;
-use crate::rng::{Purpose, Rng};
+use crate::rng::{Purpose, Rng, marked};
 use crate::{Exec, Result};
 
 const MOST_ROWS: usize = 4096;
@@ -100,39 +101,63 @@ impl Groups {
     }
 }
 
-/// Each of the first few classes or outputs, as a number for any row.
-pub fn signals(target: &Target) -> Vec<Box<dyn Fn(usize) -> f64 + Sync + '_>> {
-    const MOST: usize = 16;
-    match target {
-        Target::Values(outputs) => {
-            outputs.iter().take(MOST).map(|values| Box::new(move |row| values[row]) as _).collect()
-        }
-        Target::Classes(outputs) => {
-            let classes = outputs.iter().flat_map(|output| {
-                (u32::from(output.classes == 2)..output.classes as u32).map(move |class| (output, class))
-            });
-            let present = classes.filter(|(output, class)| output.labels.contains(class));
-            present
-                .take(MOST)
-                .map(|(output, class)| Box::new(move |row| f64::from(output.labels[row] == class)) as _)
-                .collect()
+/// An output of the target, or the indicator of one of its classes.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Signal {
+    output: usize,
+    class: u32,
+}
+
+impl Signal {
+    /// The first few.
+    pub fn all(target: &Target) -> Vec<Self> {
+        const MOST: usize = 16;
+        let Target::Classes(outputs) = target else {
+            return (0..target.outputs().min(MOST)).map(|output| Self { output, class: 0 }).collect();
+        };
+        let classes = outputs.iter().enumerate().flat_map(|(output, labels)| {
+            (u32::from(labels.classes == 2)..labels.classes as u32).map(move |class| Self { output, class })
+        });
+        classes.filter(|signal| outputs[signal.output].labels.contains(&signal.class)).take(MOST).collect()
+    }
+
+    #[inline]
+    fn of(self, target: &Target, row: usize) -> f64 {
+        match target {
+            Target::Values(outputs) => outputs[self.output][row],
+            Target::Classes(outputs) => f64::from(outputs[self.output].labels[row] == self.class),
         }
     }
+
+    /// Each row's weight and weighted signal.
+    pub fn weighted(
+        self,
+        target: &Target,
+        weights: Option<&[f64]>,
+        rows: usize,
+    ) -> impl Iterator<Item = [f64; 2]> + Clone {
+        (0..rows).map(move |row| [1.0, self.of(target, row)].map(|x| x * weights.map_or(1.0, |all| all[row])))
+    }
+}
+
+/// The rows that [`screen`] reads of a table of this shape.
+pub fn screened_rows(rows: usize, columns: usize) -> Vec<u32> {
+    let rows = if columns > MOST_COLUMNS { 0 } else { rows };
+    marked(Rng::new(0, Purpose::BinSample, 1).marks(rows.min(MOST_ROWS), rows))
 }
 
 /// Whether each of the `doubted` columns, which ascend, may matter.
 pub fn screen(
     columns: &[Column],
     doubted: &[usize],
-    target: &Target,
+    (target, signals): (&Target, &[Signal]),
     rows: usize,
     exec: &Exec,
 ) -> Result<Vec<bool>> {
-    if columns.len() > MOST_COLUMNS {
+    let rows: Vec<usize> = screened_rows(rows, columns.len()).into_iter().map(|row| row as usize).collect();
+    if rows.is_empty() {
         return Ok(vec![true; doubted.len()]);
     }
-    let chosen = Rng::new(0, Purpose::BinSample, 1).choose(rows.min(MOST_ROWS), rows);
-    let rows: Vec<usize> = (0..rows).filter(|&row| chosen[row]).collect();
     let grouped = |&Column { codes, count, levels }: &Column, (least_rows, most): (usize, usize)| {
         let groups = if levels.is_some() { count } else { (rows.len() / least_rows).clamp(2, most) };
         Groups::new(rows.iter().map(|&row| u64::from(codes.get(row)) * groups as u64 / count as u64))
@@ -164,12 +189,11 @@ pub fn screen(
             },
         )
     };
-    let (joints, signals): (Vec<_>, _) =
-        (doubted.iter().map(|&column| all_but(column)).collect(), signals(target));
+    let joints: Vec<_> = doubted.iter().map(|&column| all_but(column)).collect();
     let [alone, together] = FALSE_ALARMS.map(|chance| chance / signals.len() as f64);
     let mut signs = vec![false; doubted.len()];
-    for signal in &signals {
-        let mut left: Vec<f64> = rows.iter().map(|&row| signal(row)).collect();
+    for signal in signals {
+        let mut left: Vec<f64> = rows.iter().map(|&row| signal.of(target, row)).collect();
         known.iter().chain(&known).for_each(|&column| coarse[column].center(&mut left));
         let by_context = exec.try_map(&contexts, |(_, groups), _| Ok(groups.standardized(&left)))?;
         for ((&column, joint), sign) in doubted.iter().zip(&joints).zip(&mut signs) {

@@ -6,11 +6,12 @@
 use std::ops::{AddAssign, Range, SubAssign};
 
 use fearless_simd::{f64x4, i64x2, i64x4, prelude::*, u64x4};
+use serde::{Deserialize, Serialize};
 
 use super::math::ROUNDER;
 
 /// A weight above a row count, then a sum of targets or gradients. One vector add updates all.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[repr(C, align(16))]
 pub struct Cell(pub [i64; 2]);
 
@@ -22,9 +23,14 @@ impl Cell {
 
     /// Count, weight and sum, in the order of the lanes of [`Prefixes`].
     #[inline(always)]
-    pub fn totals(self, count_bits: u32) -> [f64; 3] {
+    pub fn parts(self, count_bits: u32) -> [i64; 3] {
         let [packed, sum] = self.0;
-        [packed & ((1 << count_bits) - 1), packed >> count_bits, sum].map(|total| total as f64)
+        [packed & ((1 << count_bits) - 1), packed >> count_bits, sum]
+    }
+
+    #[inline(always)]
+    pub fn totals(self, count_bits: u32) -> [f64; 3] {
+        self.parts(count_bits).map(|total| total as f64)
     }
 
     /// How many bits a total weight may take above a count of `count_bits`.

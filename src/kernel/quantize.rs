@@ -1,6 +1,7 @@
 //! Turns hessians and gradients into the integers that histograms add.
 
 use fearless_simd::{f32x8, f32x16, f64x8, i32x8, i64x8, prelude::*, u64x4};
+use serde::{Deserialize, Serialize};
 
 use super::cells::Cell;
 use super::math::{ROUNDER, larger, round, scale_under};
@@ -46,7 +47,7 @@ impl Extent {
 }
 
 /// Scales for one tree. No hessian rounds to zero.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Quantizer {
     /// Powers of two, for the hessian and for the gradient.
     pub scales: [f64; 2],
@@ -66,14 +67,19 @@ impl Quantizer {
 
     /// Packs a row in 64 bits, unless rounding would then eat a typical row's signal.
     pub fn narrow(extent: &Extent, rows: usize) -> Option<Self> {
+        Self::narrow_in_parts(extent, rows, rows)
+    }
+
+    /// The same, if no [`Cell`] is to hold more than `held` of the rows.
+    pub fn narrow_in_parts(extent: &Extent, rows: usize, held: usize) -> Option<Self> {
+        let count_bits = held.ilog2() + 1;
+        let hessian_bits = (Cell::weight_bits(count_bits) - count_bits).min(13);
         let equal_hessians = extent.total[0] == extent.largest[0] * rows as f64;
         let unit_hessians = equal_hessians && (extent.largest[0] * scale_under(extent.largest[0], 1)) == 1.0;
-        let (bits, gradient_start) = if unit_hessians { ([1, 19], 32) } else { ([13, 14], 37) };
+        let (bits, gradient_start) = if unit_hessians { ([1, 19], 32) } else { ([hessian_bits, 14], 37) };
         let scales = [0, 1].map(|half| scale_under(extent.largest[half], bits[half]));
         let precise = |half: usize| extent.total[half] * scales[half] >= 128.0 * rows as f64;
-        let count_bits = rows.ilog2() + 1;
-        let fits =
-            count_bits + bits[0] <= Cell::weight_bits(count_bits) && scales.iter().all(|&scale| scale < 1e30);
+        let fits = scales.iter().all(|&scale| scale < 1e30);
         (fits && (unit_hessians || precise(0)) && precise(1)).then_some(Self {
             scales,
             count_bits,

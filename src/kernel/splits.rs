@@ -8,7 +8,7 @@ const LISTED: u32 = 1 << 29;
 pub const MAX_FEATURES: usize = LISTED as usize;
 
 /// The question that a split asks of one feature.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Test {
     /// Values above the threshold go right.
     Threshold(f64),
@@ -16,7 +16,7 @@ pub enum Test {
     Levels(Vec<u32>),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rule {
     pub feature: usize,
     pub test: Test,

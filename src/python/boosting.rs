@@ -22,7 +22,7 @@ pub struct BoostingSettings {
     rounds: usize,
     learning_rate: f64,
     subsample: f64,
-    trees: TreeSettings,
+    trees: Option<TreeSettings>,
     /// What to hold out, the patience and the tolerance.
     early_stopping: Option<(Option<HeldOut>, usize, f64)>,
     seed: u64,
@@ -31,9 +31,33 @@ pub struct BoostingSettings {
     hooks: Option<Py<PyAny>>,
 }
 
-type PyHistory = (Vec<f64>, Vec<f64>, Vec<f64>);
+impl BoostingSettings {
+    /// Call it once.
+    pub fn boosting(&mut self) -> Boosting {
+        let early_stopping = self.early_stopping.map(|(held_out, patience, tolerance)| {
+            let validation = match held_out {
+                None => Validation::None,
+                Some(HeldOut::Rows(rows)) => Validation::Rows(rows),
+                Some(HeldOut::Share(share)) => Validation::Share(share),
+            };
+            EarlyStopping { validation, patience, tolerance }
+        });
+        Boosting {
+            loss: if self.quantiles.is_empty() { loss(&self.loss.0, self.loss.1) } else { Loss::Quantiles },
+            quantiles: self.quantiles.clone(),
+            rounds: self.rounds,
+            learning_rate: self.learning_rate,
+            subsample: self.subsample,
+            trees: self.trees.take().expect("one use of the settings").into(),
+            early_stopping,
+            seed: self.seed,
+        }
+    }
+}
 
-#[derive(FromPyObject)]
+pub type PyHistory = (Vec<f64>, Vec<f64>, Vec<f64>);
+
+#[derive(Clone, Copy, FromPyObject)]
 enum HeldOut {
     Rows(usize),
     Share(f64),
@@ -149,32 +173,11 @@ pub fn fit_boosting<'py>(
     py: Python<'py>,
     training: PyTraining,
     validation: Option<PyTraining>,
-    settings: BoostingSettings,
+    mut settings: BoostingSettings,
     threads: usize,
     progress: Option<Py<PyAny>>,
 ) -> PyResult<PyBoosted<'py>> {
-    let early_stopping = settings.early_stopping.map(|(held_out, patience, tolerance)| {
-        let validation = match held_out {
-            None => Validation::None,
-            Some(HeldOut::Rows(rows)) => Validation::Rows(rows),
-            Some(HeldOut::Share(share)) => Validation::Share(share),
-        };
-        EarlyStopping { validation, patience, tolerance }
-    });
-    let boosting = Boosting {
-        loss: if settings.quantiles.is_empty() {
-            loss(&settings.loss.0, settings.loss.1)
-        } else {
-            Loss::Quantiles
-        },
-        quantiles: settings.quantiles,
-        rounds: settings.rounds,
-        learning_rate: settings.learning_rate,
-        subsample: settings.subsample,
-        trees: settings.trees.into(),
-        early_stopping,
-        seed: settings.seed,
-    };
+    let boosting = settings.boosting();
     let (model, history) = settings.earlier.unzip();
     let earlier = model.as_ref().map(|model| &model.get().0);
     let history = history.map(|(train, validation, out_of_bag)| History { train, validation, out_of_bag });

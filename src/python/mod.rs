@@ -4,6 +4,7 @@
 
 mod bart;
 mod boosting;
+mod boosting_cluster;
 mod census;
 mod export;
 mod fit;
@@ -111,6 +112,10 @@ mod _core {
     use super::bart::{PyPosterior, fit_bart};
     #[pymodule_export]
     use super::boosting::{fit_boosting, training_rows};
+    #[pymodule_export]
+    use super::boosting_cluster::{
+        PyBoostingPlan, PyPiece, first_holding, join_answers, next_holding, serve_pieces,
+    };
     #[pymodule_export]
     use super::census::{PyAgreement, PyCensus};
     #[pymodule_export]

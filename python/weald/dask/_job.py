@@ -50,6 +50,12 @@ class Job:
         self._futures.add(future)
         return future
 
+    def map(self, function: Callable[..., Any], items: Sequence[Any], **shared: Any) -> list[Any]:
+        """Like `submit` for each item, but in one message."""
+        futures = self.client.map(function, items, pure=False, **shared)
+        self._futures.update(futures)
+        return list(futures)
+
     def compute(self, tasks: Sequence[Any]) -> list[Any]:
         """A future for each delayed task."""
         futures = self.client.compute(list(tasks))
@@ -62,16 +68,19 @@ class Job:
         futures = self.compute([item(task, at) for task in tasks for at in range(count)])
         return [futures[at::count] for at in range(count)]
 
-    def reduce(self, join: Callable[..., Any], futures: Sequence[Any], most: int = 1) -> list[Any]:
-        """Join neighbours on the cluster, in their order, until at most `most` are left."""
+    def reduce(
+        self, join: Callable[..., Any], futures: Sequence[Any], *first: Any, most: int = 1
+    ) -> list[Any]:
+        """Apply `join(*first, *neighbours)` on the cluster, until at most `most` are left."""
         while len(futures) > most:
             starts = range(0, len(futures), FAN_IN)
-            futures = [self.submit(join, *futures[start : start + FAN_IN]) for start in starts]
+            futures = [self.submit(join, *first, *futures[at : at + FAN_IN]) for at in starts]
         return list(futures)
 
     def by_worker(self, futures: Sequence[Any]) -> list[list[Any]]:
         """The futures, once they are done, grouped by the worker that holds them."""
-        distributed.wait(futures)
+        with self.client.as_current():
+            distributed.wait(futures)
         for future in futures:
             if future.status != "finished":
                 future.result()  # It raises, or waits while a lost one is made again.

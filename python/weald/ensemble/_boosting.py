@@ -2,14 +2,14 @@
 
 import copy
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
 from .. import _core, _outputs, _params
 from .._base import Data, Estimator, warn_of_unseen
-from .._input import Array, Training
+from .._input import Array, Layout, Training
 from .._input.targets import read_offset
 from .._params import BOOL, CALLABLE, one_of, real
 from .._progress import progress_bar
@@ -31,9 +31,9 @@ REGRESSOR_RULES: _params.Rules = {
 }
 
 
-def raw_width(training: Training) -> int:
+def raw_width(n_classes: list[int]) -> int:
     """How many raw scores a row has."""
-    return training.n_classes[0] if training.n_classes and training.n_classes != [2] else 1
+    return n_classes[0] if n_classes and n_classes != [2] else 1
 
 
 def read_offsets(
@@ -97,9 +97,8 @@ class Boosting(Estimator):
         monitor: Any = None,
     ) -> None:
         """Fit to the first of `parts`, and stop early on any second one."""
-        quantiles = self._quantiles()
         training, rounds = parts[0], settings["rounds"]
-        width = len(quantiles) or raw_width(training)
+        width = len(self._quantiles()) or raw_width(training.n_classes)
         done = self._model.n_trees // self.n_trees_per_iteration_ if self._continues() else 0
         if rounds < done:
             name, count = (
@@ -111,15 +110,7 @@ class Boosting(Estimator):
                 f"{name}={rounds} must be larger than or equal to {count}={done} "
                 "when warm_start==True."
             )
-        fitted |= {"_seed": settings["seed"], "n_trees_per_iteration_": width}
-        fitted |= {"_fitted_quantiles": quantiles, "_is_positive": self.loss in POSITIVE_LOSSES}
-
-        def adopt(estimator: Any, model: _core.Model, history: Any, classes: list[Array]) -> Any:
-            attributes = self._attributes(model.n_trees // width, width, history)
-            estimator._adopt(model, data.layout, classes, _history=history, **fitted | attributes)
-            return estimator
-
-        fitted["_had_offset"] = training.offset is not None
+        fitted |= self._described(settings["seed"], width, training.offset is not None)
         loss = CallableLoss(self.loss, training) if callable(self.loss) else None
         if loss is not None:
             if width == 1 and not done and settings.get("baseline") is None:
@@ -131,20 +122,15 @@ class Boosting(Estimator):
         # A scorer is shown only the classes that have weight, like the rows that it is given.
         shown = [classes[fitted["_present"]] for classes in data.classes]
         hooks = Hooks(
-            lambda model, history: adopt(copy.copy(self), model, history, shown),
+            lambda *so_far: copy.copy(self)._adopt_boosted(*so_far, data.layout, shown, fitted),
             loss,
             judges,
             monitor,
         )
-        settings = {
-            "loss": ("callable" if loss else self.loss, self._loss_parameter()),
-            "quantiles": quantiles,
-            "learning_rate": self.learning_rate,
-            "subsample": self.subsample,
-            "baseline": None,
+        settings = self._engine_settings(settings) | {
             "earlier": (self._model, self._history) if done else None,
             "hooks": hooks if judges or monitor else None,
-        } | settings
+        }
         with progress_bar(self, rounds - done) as progress:
             validation = parts[1] if len(parts) > 1 else None
             model, history, held_out, unseen = _core.fit_boosting(
@@ -152,7 +138,39 @@ class Boosting(Estimator):
             )
         warn_of_unseen(unseen)
         fitted |= self._calibrated(model, parts, held_out, settings)
-        adopt(self, model, history, data.classes)
+        self._adopt_boosted(model, history, data.layout, data.classes, fitted)
+
+    def _engine_settings(self, own: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "loss": ("callable" if callable(self.loss) else self.loss, self._loss_parameter()),
+            "quantiles": self._quantiles(),
+            "learning_rate": self.learning_rate,
+            "subsample": self.subsample,
+            **dict.fromkeys(("baseline", "earlier", "hooks")),
+        } | own
+
+    def _described(self, seed: int, width: int, had_offset: bool) -> dict[str, Any]:
+        """The fitted attributes that are known from the start."""
+        return {
+            "_seed": seed,
+            "n_trees_per_iteration_": width,
+            "_fitted_quantiles": self._quantiles(),
+            "_is_positive": self.loss in POSITIVE_LOSSES,
+            "_had_offset": had_offset,
+        }
+
+    def _adopt_boosted(
+        self,
+        model: _core.Model,
+        history: Any,
+        layout: Layout,
+        classes: list[Array],
+        fitted: dict[str, Any],
+    ) -> Self:
+        width = fitted["n_trees_per_iteration_"]
+        attributes = self._attributes(model.n_trees // width, width, history)
+        self._adopt(model, layout, classes, _history=history, **fitted | attributes)
+        return self
 
     def _judge_by_gradient(self, part: Training, side: int, done: int) -> Any:
         loss = CallableLoss(self.loss, part)

@@ -82,13 +82,20 @@ class BoostingRegressor(RegressorMixin, Boosting, _intervals.Intervals):
         ):
             return fitted | {"_uncalibrated": "X_val has rows that it was trained on"}
         rows = _intervals.take(parts[-1], chosen, categorical)
-        raw, _ = model.predict_raw(rows.table, threads)
-        predicted = model.respond(raw if rows.offset is None else raw + rows.offset)
-        centres = _centres(predicted, settings["quantiles"])
-        with np.errstate(over="ignore", invalid="ignore"):
-            if not np.isfinite(centres.values - rows.y).all():
-                return fitted | {"_uncalibrated": "its held-out errors are not all finite"}
-        return fitted | {"_calibration": _core.Calibration.on(rows, *centres, None, threads)}
+        return fitted | calibrate(model, rows, settings["quantiles"], threads)
+
+
+def calibrate(
+    model: _core.Model, rows: Training, quantiles: list[float], threads: int
+) -> dict[str, Any]:
+    """What these held-out rows leave for intervals."""
+    raw, _ = model.predict_raw(rows.table, threads)
+    predicted = model.respond(raw if rows.offset is None else raw + rows.offset)
+    centres = _centres(predicted, quantiles)
+    with np.errstate(over="ignore", invalid="ignore"):
+        if not np.isfinite(centres.values - rows.y).all():
+            return {"_uncalibrated": "its held-out errors are not all finite"}
+    return {"_calibration": _core.Calibration.on(rows, *centres, None, threads)}
 
 
 def _centres(predicted: Array, quantiles: list[float]) -> _intervals.Centres:

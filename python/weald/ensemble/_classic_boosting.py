@@ -44,7 +44,7 @@ class _ClassicBoosting(Indexable, _boosting.Boosting):
             )
             warnings.warn(message, FutureWarning, stacklevel=2)
         training, present = self._without_absent(data)
-        width = _boosting.raw_width(training)
+        width = _boosting.raw_width(training.n_classes)
         template = DecisionTreeRegressor(
             **{name: getattr(self, name) for name in _growth.SIZE_RULES}
         )

@@ -49,7 +49,7 @@ def _interactions(constraints: Any, layout: Layout) -> int | list[list[int]] | N
     return [*groups, sorted(set(range(layout.n_features)).difference(*groups))]
 
 
-class _HistBoosting(_boosting.Boosting):
+class HistBoosting(_boosting.Boosting):
     def fit(
         self,
         X: Any,
@@ -81,11 +81,7 @@ class _HistBoosting(_boosting.Boosting):
                 validation = validation._replace(weights=weights).among(present)
             offset_val = offsets(offset_val, len(validation.y), name="offset_val")
             parts.append(validation._replace(offset=offset_val))
-        stops = (
-            len(parts) > 1 or training.n_present > 10_000
-            if self.early_stopping == "auto"
-            else bool(self.early_stopping)
-        )
+        stops = len(parts) > 1 or self._stops_early(training.n_present)
         judges = []
         if stops and self.scoring != "loss":
             from sklearn.metrics import check_scoring
@@ -96,21 +92,25 @@ class _HistBoosting(_boosting.Boosting):
                 Scored(scorer, X, parts[0], labels, True),
                 Scored(scorer, X if X_val is None else X_val, parts[-1], labels, False),
             ]
+        fitted = {"_present": present, "do_early_stopping_": stops}
+        self._boost(data, parts, self._own_settings(data.layout, stops), fitted, judges)
+        return self
+
+    def _stops_early(self, rows: int) -> bool:
+        return rows > 10_000 if self.early_stopping == "auto" else bool(self.early_stopping)
+
+    def _own_settings(self, layout: Layout, stops: bool) -> dict[str, Any]:
         trees = {name: getattr(self, name) for name in _RULES} | {
-            "monotonic_cst": data.layout.signs(self.monotonic_cst),
-            "interaction_cst": _interactions(self.interaction_cst, data.layout),
+            "monotonic_cst": layout.signs(self.monotonic_cst),
+            "interaction_cst": _interactions(self.interaction_cst, layout),
         }
         stopping = (self.validation_fraction, self.n_iter_no_change, self.tol) if stops else None
-        settings = {
+        return {
             "rounds": self.max_iter,
             "trees": trees,
             "early_stopping": stopping,
             "seed": self._draw_seed(),
         }
-        self._boost(
-            data, parts, settings, {"_present": present, "do_early_stopping_": stops}, judges
-        )
-        return self
 
     def _read_offsets(self, offset: Any, rows: int, name: str, data: Data, present: Any) -> Any:
         read = _boosting.read_offsets(offset, rows, data.classes, present, name)
@@ -143,7 +143,7 @@ class _HistBoosting(_boosting.Boosting):
         return {"n_iter_": rounds, "train_score_": train, "validation_score_": validation}
 
 
-class HistGradientBoostingClassifier(_boosting.BoostingClassifier, _HistBoosting):
+class HistGradientBoostingClassifier(_boosting.BoostingClassifier, HistBoosting):
     """Gradient boosting on histograms, for classes.
 
     Parameters are scikit-learn's, with XGBoost's `l1_regularization` (alpha), `min_split_gain`
@@ -190,7 +190,7 @@ class HistGradientBoostingClassifier(_boosting.BoostingClassifier, _HistBoosting
         self._store(locals())
 
 
-class HistGradientBoostingRegressor(BoostingRegressor, _HistBoosting):
+class HistGradientBoostingRegressor(BoostingRegressor, HistBoosting):
     """Gradient boosting on histograms, for numbers.
 
     Parameters are scikit-learn's, with XGBoost's `l1_regularization` (alpha), `min_split_gain`

@@ -55,10 +55,19 @@ def take(training: Training, rows: Array, categorical: list[int]) -> Training:
     return _take(training, rows)._replace(n_classes=[], categorical=categorical, agreement=None)
 
 
+def places_of_at_most(count: int, rows: int) -> Array:
+    if rows <= count:
+        return np.arange(rows)
+    return np.sort(np.random.default_rng(0).choice(rows, count, replace=False))
+
+
 def at_most(count: int, rows: Array) -> Array:
-    if len(rows) <= count:
-        return rows
-    return rows[np.sort(np.random.default_rng(0).choice(len(rows), count, replace=False))]
+    return rows[places_of_at_most(count, len(rows))]
+
+
+def marked_places(rows: int) -> Array:
+    """Those of the training rows that a model keeps the hashes of."""
+    return np.arange(min(rows, FINGERPRINTS)) * rows // min(rows, FINGERPRINTS)
 
 
 def categorical_of(model: Any) -> list[int]:
@@ -70,7 +79,7 @@ def fingerprint(training: Training, categorical: list[int]) -> Marks | None:
     if training.n_classes:
         return None
     count = training.n_present
-    places = np.arange(min(count, FINGERPRINTS)) * count // min(count, FINGERPRINTS)
+    places = marked_places(count)
     rows = places if training.weights is None else present_rows(training)[places]
     return count, _core.fingerprints(take(training, rows, categorical), 1)
 

@@ -3,8 +3,9 @@
 //! Histograms have one scale for the whole tree. Where that may have hidden a node's best
 //! split, this gives up, and the tree is left to the grower that rescales at each node.
 
+use super::decider::{Decider, Node};
 use super::search::Choice;
-use super::splitter::{BinnedSplitter, Node};
+use super::splitter::BinnedSplitter;
 use super::{Grower, Memory, Shard};
 use crate::data::cuts::between;
 use crate::data::ranks::RankedColumn;
@@ -48,8 +49,9 @@ impl Grower<'_> {
         exec: &Exec,
     ) -> Result<Option<ExactTree>> {
         let (quantizer, lot) = (Quantizer::wide(extent, self.bins.rows), rng.bits());
-        let mut binned = BinnedSplitter::new(self, memory, shards, (0, extent, quantizer), rng, exec);
-        binned.lot = Some(lot);
+        let mut decider = Decider::new(self, memory, (extent, quantizer), exec);
+        decider.lot = Some(lot);
+        let binned = BinnedSplitter { decider, shards, output: 0, rng };
         let mut splitter =
             ExactSplitter { binned, exact, mean_weight: 0.0, firsts: Vec::new(), gave_up: false };
         let splits = grow(&mut splitter, self.rules.size)?;
@@ -87,7 +89,7 @@ impl ExactSplitter<'_> {
         let may_split = count >= self.exact.min_samples_split as f64;
         self.gave_up =
             self.gave_up || node.histogram.is_none() || (may_split && !is_clear && !self.is_pure(&node));
-        let least_gain = self.binned.grower.rules.min_gain * self.binned.gain_scale();
+        let least_gain = self.binned.decider.grower.rules.min_gain * self.binned.decider.gain_scale();
         if self.gave_up || !may_split || !is_clear || gain < least_gain {
             node.choice = None;
         }
@@ -116,7 +118,7 @@ impl ExactSplitter<'_> {
 
     /// The node's running count of rows over a column's ranks.
     fn counts<'n>(&self, node: &'n Node, column: usize) -> &'n [f64] {
-        let mut groups = self.binned.grower.groups.iter().zip(node.histogram.iter().flatten());
+        let mut groups = self.binned.decider.grower.groups.iter().zip(node.histogram.iter().flatten());
         let found = groups.find_map(|(group, prefixes)| {
             Some(&prefixes.lane(COUNT)[group.cells_of(group.columns.binary_search(&column).ok()?)])
         });

@@ -1,7 +1,9 @@
 //! Grows boosting's trees on bins, from the derivatives that the shards hold.
 
 mod columns;
+mod decider;
 mod exact;
+mod remote;
 mod search;
 mod shard;
 mod splitter;
@@ -16,20 +18,24 @@ use crate::data::bins::Bins;
 use crate::data::groups::{Group, Layout, groups};
 use crate::data::{Schema, Target};
 use crate::exec::PerWorker;
-use crate::kernel::cells::Cell;
-
 use crate::kernel::quantize::{Extent, Quantizer};
 use crate::model::{Child, Rule, Splits, Test};
 use crate::rng::Rng;
 use crate::{Exec, Result};
 pub use columns::Interactions;
+use decider::{Decider, Histogram, Scratch};
 pub use exact::{Exact, ExactTree};
+use remote::RemoteSplitter;
+pub use remote::{Ask, Batch};
 pub use shard::Shard;
-use splitter::{BinnedSplitter, Histogram, Scratch};
+use splitter::BinnedSplitter;
 
 /// With fewer rows than this, or fewer for each leaf, rounding could change the tree.
 const NARROW_FROM_ROWS: usize = 16_384;
 const NARROW_FROM_ROWS_PER_LEAF: usize = 128;
+
+/// Levels are weighed against the gradients of this many outputs.
+pub const WEIGHED_OUTPUTS: usize = 16;
 
 /// In the units of the shards' pairs.
 #[derive(Clone, Copy)]
@@ -58,13 +64,11 @@ pub struct Grower<'a> {
 
 /// What is kept from tree to tree.
 pub struct Memory {
-    /// For each shard, each group's cells; clear between uses.
-    partials: Vec<Vec<Vec<Cell>>>,
     scratch: PerWorker<Scratch>,
     spare_histograms: Vec<Histogram>,
     histograms_made: usize,
     /// For each column, if it splits by subsets of levels.
-    evidence: Vec<Option<Box<Evidence>>>,
+    pub evidence: Vec<Option<Box<Evidence>>>,
 }
 
 impl Memory {
@@ -127,15 +131,17 @@ impl<'a> Grower<'a> {
         rules: Rules<'a>,
         exec: &Exec,
     ) -> Result<(Self, Memory)> {
-        let described = bins.edges.iter().zip(&bins.columns).map(|(edges, codes)| {
-            let levels = schema.levels(edges.feature).filter(|_| edges.by_level);
-            Column { codes, count: edges.missing_bin() + 1, levels: levels.map(|levels| levels.iter().len()) }
+        let described = bins.edges.iter().zip(&bins.columns).map(|(edges, codes)| Column {
+            codes,
+            count: edges.missing_bin() + 1,
+            levels: edges.levels(schema),
         });
         let evidence = Evidence::gather(&described.collect::<Vec<_>>(), target, weights, bins.rows, exec)?;
         Self::with_evidence(Cow::Borrowed(bins), schema.features(), evidence, rules, exec)
     }
 
-    pub(super) fn with_evidence(
+    /// `bins` has no columns if the rows are elsewhere.
+    pub fn with_evidence(
         bins: Cow<'a, Bins>,
         features: usize,
         evidence: Vec<Option<Box<Evidence>>>,
@@ -144,15 +150,16 @@ impl<'a> Grower<'a> {
     ) -> Result<(Self, Memory)> {
         rules.size.check()?;
         rules.interactions.check(features)?;
-        let groups = groups(&bins, exec)?;
+        let groups =
+            if bins.columns.is_empty() { Group::without_rows(&bins, exec) } else { groups(&bins, exec)? };
         let adds = |group: &Group| match &group.layout {
             Layout::Panel { slots, .. } => slots.len(),
             Layout::Listed { cells, .. } => 2 * cells.len() / bins.rows + 8,
+            Layout::Elsewhere => 0,
         };
         let (adds_per_row, cells) =
             (groups.iter().map(adds).sum(), groups.iter().map(Group::scanned_cells).sum());
         let memory = Memory {
-            partials: vec![Vec::new(); exec.threads()],
             scratch: PerWorker::new(exec),
             spare_histograms: Vec::new(),
             histograms_made: 0,
@@ -163,19 +170,15 @@ impl<'a> Grower<'a> {
 
     /// Raises the trust in columns whose levels explain the current gradients.
     pub fn weigh_levels(&self, shards: &[Shard], memory: &mut Memory, exec: &Exec) -> Result<()> {
-        const MOST_OUTPUTS: usize = 16;
         let columns = memory
             .evidence
             .iter_mut()
             .zip(&self.bins.columns)
             .filter_map(|(evidence, codes)| Some((evidence.as_mut()?, codes)));
         exec.try_map(columns.collect::<Vec<_>>(), |(evidence, codes), _| {
-            for output in 0..shards[0].pairs.len().min(MOST_OUTPUTS) {
-                let pairs = shards.iter().flat_map(|shard| &shard.pairs[output]).enumerate();
-                evidence
-                    .weigh(pairs.map(|(row, &[hessian, gradient])| {
-                        (codes.get(row), hessian.into(), gradient.into())
-                    }));
+            for output in 0..shards[0].pairs.len().min(WEIGHED_OUTPUTS) {
+                let pairs = Shard::derivatives(shards, output).enumerate();
+                evidence.weigh(pairs.map(|(row, pair)| (codes.get(row), pair)));
             }
             Ok(())
         })?;
@@ -192,14 +195,35 @@ impl<'a> Grower<'a> {
         rng: Rng,
         exec: &Exec,
     ) -> Result<Grown> {
+        let decider = Decider::new(self, memory, (extent, self.quantizer(extent, self.bins.rows)), exec);
+        let mut splitter = BinnedSplitter { decider, shards, output, rng };
+        let splits = grow(&mut splitter, self.rules.size)?;
+        Ok(Grown { splits, ..splitter.decider.grown })
+    }
+
+    /// The same on other machines, whose cells take at most `held` rows. Also gives the node of
+    /// each leaf record.
+    pub fn grow_remotely(
+        &self,
+        (ask, held): (&mut Ask, usize),
+        memory: &mut Memory,
+        output: usize,
+        extent: &Extent,
+        rng: Rng,
+        exec: &Exec,
+    ) -> Result<(Grown, Vec<usize>)> {
+        let decider = Decider::new(self, memory, (extent, self.quantizer(extent, held)), exec);
+        let mut splitter = RemoteSplitter::new(decider, ask, output, rng);
+        let splits = grow(&mut splitter, self.rules.size)?;
+        let (decider, leaves) = splitter.finish();
+        Ok((Grown { splits, ..decider.grown }, leaves))
+    }
+
+    fn quantizer(&self, extent: &Extent, held: usize) -> Quantizer {
         let rows = self.bins.rows;
         let large = rows >= NARROW_FROM_ROWS
             && self.rules.size.max_leaves.is_some_and(|leaves| rows / leaves >= NARROW_FROM_ROWS_PER_LEAF);
-        let quantizer = Quantizer::narrow(extent, rows)
-            .filter(|_| large)
-            .unwrap_or_else(|| Quantizer::wide(extent, rows));
-        let mut splitter = BinnedSplitter::new(self, memory, shards, (output, extent, quantizer), rng, exec);
-        let splits = grow(&mut splitter, self.rules.size)?;
-        Ok(Grown { splits, ..splitter.grown })
+        let narrow = Quantizer::narrow_in_parts(extent, rows, held).filter(|_| large);
+        narrow.unwrap_or_else(|| Quantizer::wide(extent, held))
     }
 }

@@ -17,30 +17,37 @@ use crate::rng::{Purpose, Rng};
 /// Count, hessian and gradient, as integers.
 pub type Totals = [f64; 3];
 
+/// Works out the cells that filling leaves to be inferred, and returns the node's total.
+#[inline(always)]
+pub fn complete(group: &Group, cells: &mut [Cell]) -> Cell {
+    match &group.layout {
+        Layout::Panel { spread, .. } => {
+            for &(from, to) in spread {
+                let shared = cells[from as usize];
+                cells[to as usize] += shared;
+            }
+            Cell::sum(&cells[group.cells_of(0)])
+        }
+        Layout::Listed { usual, .. } => {
+            let total = cells[group.scanned_cells()];
+            for (column, &usual) in group.starts.windows(2).zip(usual) {
+                let mut rest = total;
+                rest -= Cell::sum(&cells[column[0]..column[1]]);
+                cells[column[0] + usual as usize] += rest;
+            }
+            total
+        }
+        Layout::Elsewhere => unreachable!("its cells come complete"),
+    }
+}
+
 /// Sets `out` to each column's running sums, clears `cells`, and returns the node's totals.
 ///
 /// Taking the total from each column's last cell restarts the sum, so one pass serves all
 /// columns. That cell's own sums become zero, which no scan accepts.
 pub fn accumulate(group: &Group, cells: &mut [Cell], count_bits: u32, out: &mut Prefixes) -> Totals {
     dispatch!(simd => {
-        let total = match &group.layout {
-            Layout::Panel { spread, .. } => {
-                for &(from, to) in spread {
-                    let shared = cells[from as usize];
-                    cells[to as usize] += shared;
-                }
-                Cell::sum(&cells[group.cells_of(0)])
-            }
-            Layout::Listed { usual, .. } => {
-                let total = cells[group.scanned_cells()];
-                for (column, &usual) in group.starts.windows(2).zip(usual) {
-                    let mut rest = total;
-                    rest -= Cell::sum(&cells[column[0]..column[1]]);
-                    cells[column[0] + usual as usize] += rest;
-                }
-                total
-            }
-        };
+        let total = complete(group, cells);
         group.starts[1..].iter().for_each(|end| cells[end - 1] -= total);
         let (scanned, others) = cells.split_at_mut(group.scanned_cells());
         others.fill(Cell::default());

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use crate::data::groups::{Group, Layout};
 use crate::grow::router::Router;
 use crate::kernel::cells::Cell;
@@ -12,6 +14,7 @@ use crate::kernel::quantize::{Extent, Pair, Quantizer};
 use crate::loss::BLOCK;
 use crate::{Exec, dispatch};
 
+#[derive(Serialize, Deserialize)]
 #[repr(align(128))]
 pub struct Shard {
     pub router: Router,
@@ -23,6 +26,8 @@ pub struct Shard {
     /// The current tree's pairs as integers, in whichever width it uses.
     narrow: Vec<u64>,
     wide: Vec<Cell>,
+    /// Each group's cells, where threads share a histogram by rows. They are clear between uses.
+    pub(super) partial: Vec<Vec<Cell>>,
 }
 
 const LEAST_BLOCKS_IN_A_SHARD: usize = 2;
@@ -42,6 +47,7 @@ impl Shard {
         let rows = self.rows();
         rows.clone().step_by(BLOCK).map(move |start| start..rows.end.min(start + BLOCK))
     }
+
     /// Memory that is never written costs nothing.
     pub fn new(rows: Range<usize>, outputs: usize) -> Self {
         let count = rows.len();
@@ -52,6 +58,7 @@ impl Shard {
             sampled: None,
             narrow: zeros(count),
             wide: Vec::new(),
+            partial: Vec::new(),
         }
     }
 
@@ -59,8 +66,18 @@ impl Shard {
         self.router.rows.clone()
     }
 
+    /// What it takes while it grows trees.
+    pub fn bytes(&self) -> usize {
+        (16 + 16 * self.scores.len()) * self.rows().len() + size_of_val(&self.wide[..])
+    }
+
+    /// Each row's hessian and gradient.
+    pub fn derivatives(shards: &[Self], output: usize) -> impl Iterator<Item = [f64; 2]> + Clone {
+        shards.iter().flat_map(move |shard| &shard.pairs[output]).map(|pair| pair.map(f64::from))
+    }
+
     /// Starts a tree on one output's pairs.
-    pub(super) fn begin(&mut self, output: usize, quantizer: &Quantizer) {
+    pub fn begin(&mut self, output: usize, quantizer: &Quantizer) {
         self.router.reset(self.sampled.as_deref());
         let pairs = &self.pairs[output];
         if quantizer.is_narrow() {
@@ -100,6 +117,7 @@ impl Shard {
                 let total = dispatch!(simd => fill_listed(simd, listed, rows, pairs, quantizer, cells));
                 cells[group.scanned_cells()] += total;
             }
+            Layout::Elsewhere => unreachable!("a shard has its rows"),
         }
     }
 
@@ -116,7 +134,7 @@ impl Shard {
 
 /// A node's sums of h², hg and g² over its rows' hessians and gradients, as scaled integers.
 #[derive(Clone, Copy, Default)]
-pub struct Squares([i64; 3]);
+pub struct Squares(pub(super) [i64; 3]);
 
 impl Squares {
     pub fn scales(Extent { largest, total }: &Extent) -> [f64; 3] {

@@ -1,10 +1,12 @@
 //! The values of a boosted tree's leaves, and the constant that boosting starts from.
 
+use serde::{Deserialize, Serialize};
+
 use super::Scores;
 use crate::grow::binned::Shard;
 use crate::kernel::cells::{COPIES, Cell, scatter};
 use crate::kernel::math::{larger, round, scale_under};
-use crate::kernel::quantize::Quantizer;
+use crate::kernel::quantize::{Extent, Quantizer};
 use crate::kernel::scores::{Order, UNBOUNDED};
 use crate::model::{Child, Splits};
 use crate::quantile::{Between, quantile};
@@ -19,6 +21,30 @@ pub struct LeafSums {
     pub gradient: f64,
 }
 
+/// Turns rows into the integers that are summed by leaf.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct LeafScales {
+    wide: Quantizer,
+    /// If rows have weights.
+    weight: Option<f64>,
+}
+
+impl LeafScales {
+    /// For cells that take at most `held` rows.
+    pub fn new(extent: &Extent, held: usize, total_weight: Option<f64>) -> Self {
+        Self { wide: Quantizer::wide(extent, held), weight: total_weight.map(|total| scale_under(total, 50)) }
+    }
+
+    pub fn read(&self, [rows, hessian, gradient, weight]: [i64; 4]) -> LeafSums {
+        LeafSums {
+            rows: rows as u32,
+            weight: self.weight.map_or(rows as f64, |scale| weight as f64 / scale),
+            hessian: hessian as f64 / self.wide.scales[0],
+            gradient: gradient as f64 / self.wide.scales[1],
+        }
+    }
+}
+
 /// Does `mark` to each shard, then sums its rows by their marked leaves.
 pub fn sum_leaves(
     scores: &mut Scores,
@@ -27,11 +53,23 @@ pub fn sum_leaves(
     mark: impl Fn(&mut Shard) + Sync,
     exec: &Exec,
 ) -> Vec<LeafSums> {
+    let weights = scores.objective.weights;
+    let scales = LeafScales::new(&scores.extents[output], scores.len(), weights.map(|_| scores.total_weight));
+    let sums = leaf_integers((&mut scores.shards, weights), output, (leaves, scales), mark, exec);
+    sums.into_iter().map(|sums| scales.read(sums)).collect()
+}
+
+/// The same before [`LeafScales::read`].
+pub fn leaf_integers(
+    (shards, row_weights): (&mut [Shard], Option<&[f64]>),
+    output: usize,
+    (leaves, LeafScales { wide, weight }): (usize, LeafScales),
+    mark: impl Fn(&mut Shard) + Sync,
+    exec: &Exec,
+) -> Vec<[i64; 4]> {
     const STEP: usize = 256;
-    let (wide, row_weights) =
-        (Quantizer::wide(&scores.extents[output], scores.len()), scores.objective.weights);
-    let weight_scale = scale_under(scores.total_weight, 50);
-    let by_shard = exec.map_if(true, &mut scores.shards, |shard, _| {
+    let weight_scale = weight.unwrap_or(1.0);
+    let by_shard = exec.map_if(true, shards, |shard, _| {
         mark(shard);
         // Neighbouring rows often share a leaf, so they take turns among copies of its cell.
         // One more leaf takes the rows that are not sampled.
@@ -57,14 +95,8 @@ pub fn sum_leaves(
             cell += Cell::sum(&cells[COPIES * leaf..][..COPIES]);
             weight += weights[COPIES * leaf..][..COPIES].iter().sum::<i64>();
         }
-        let [rows, hessian, gradient] = cell.totals(wide.count_bits);
-        let weight = if row_weights.is_some() { weight as f64 / weight_scale } else { rows };
-        LeafSums {
-            rows: rows as u32,
-            weight,
-            hessian: hessian / wide.scales[0],
-            gradient: gradient / wide.scales[1],
-        }
+        let [rows, hessian, gradient] = cell.parts(wide.count_bits);
+        [rows, hessian, gradient, weight]
     };
     (0..leaves).map(sums).collect()
 }

@@ -1,6 +1,8 @@
-//! Gradient boosting: one loop, for histogram trees and for classic ones.
+//! Gradient boosting: one loop, for histogram trees and classic ones, on one machine or many.
 
+pub mod cluster;
 mod leaves;
+mod local;
 mod part;
 mod scores;
 mod settings;
@@ -9,14 +11,44 @@ mod trees;
 
 use crate::data::Dataset;
 use crate::error::ensure;
-use crate::model::Impurity;
+use crate::model::{Impurity, Tree};
 use crate::rng::{Purpose, Rng};
 use crate::{Exec, Model, Result};
+use local::Local;
 use part::Part;
 use scores::Scores;
 pub use settings::{Boosted, Boosting, Extras, Histogram, History, Hooks, Round, Trees, Verdict};
-pub use stopping::{EarlyStopping, Validation};
-use trees::{Binned, Classic, TreeMaker};
+pub use stopping::{EarlyStopping, Holding, Validation};
+use trees::{Binned, Classic};
+
+/// The rows of a fit and their scores, wherever they are.
+trait Rounds {
+    /// Draws the round's rows.
+    fn prepare(&mut self, round: usize);
+
+    /// Differentiates the loss.
+    fn begin_round(&mut self) -> Result<()>;
+
+    /// Raises the trust in columns whose levels explain the gradients.
+    fn weigh_levels(&mut self) -> Result<()>;
+
+    /// Grows one output's tree and adds it to the scores. Returns it as it adds to the model,
+    /// and as it was fitted if that is worth keeping.
+    fn add_tree(&mut self, output: usize, rng: Rng) -> Result<(Tree, Option<Tree>)>;
+
+    /// The mean loss of the sampled training rows and of the others, and of any validation rows.
+    fn mean_losses(&mut self) -> Result<([f64; 2], Option<f64>)>;
+
+    /// What the caller's hooks say.
+    fn judge(&mut self, _model: &Model, _history: &History) -> Result<Verdict> {
+        Ok(Verdict::default())
+    }
+}
+
+/// Levels may stand out only once stronger effects are fitted, so they get further looks.
+fn looks_at_levels(round: usize) -> bool {
+    round.is_power_of_two() && round.ilog2().is_multiple_of(2) && round > 1
+}
 
 impl Boosting {
     pub fn fit(&self, data: &Dataset, exec: &Exec) -> Result<Boosted> {
@@ -24,7 +56,7 @@ impl Boosting {
     }
 
     pub fn fit_with(&self, data: &Dataset, extras: Extras, exec: &Exec) -> Result<Boosted> {
-        self.check(data)?;
+        self.check(&data.schema, &data.target)?;
         let Extras { offset, baseline, validation, earlier, hooks } = extras;
         let held_out = match (&self.early_stopping, validation) {
             (Some(stopping), None) => stopping.split(data, self.seed)?,
@@ -36,151 +68,103 @@ impl Boosting {
         };
         let units = self.loss.units(data.target_unit);
         let scores = |part| Scores::new(part, (self.loss, &self.quantiles), units, exec);
-        let mut fit = Fit {
-            settings: self,
-            train: scores(&train)?,
-            validation: validation.as_ref().map(scores).transpose()?,
-            hooks,
-            exec,
-        };
-        let (model, history) = match earlier {
+        let mut sides = (scores(&train)?, validation.as_ref().map(scores).transpose()?);
+        let link = sides.0.objective.link();
+        let (mut model, mut history) = match earlier {
             Some((model, history)) => {
                 ensure!(
-                    *model.link() == fit.train.objective.link(),
+                    *model.link() == link,
                     "A warm start cannot change to a loss whose raw scores mean something else. Fit afresh."
                 );
                 (model.clone(), history)
             }
-            None => (fit.first_model(data, baseline)?, History::default()),
+            None => {
+                let baseline = baseline.map_or_else(|| leaves::best_constant(&mut sides.0, exec), Ok)?;
+                (Model::new(data.schema.clone(), Impurity::default(), baseline, link), History::default())
+            }
         };
+        let own_rows = validation.as_ref().filter(|part| std::ptr::eq(part.data, data));
         match &self.trees {
             Trees::Histogram(trees) => {
                 let bins = trees::bin(trees, &train, validation.as_ref(), self.seed, exec)?;
-                let maker = Binned::new(trees, self.learning_rate, &bins, &fit.train, exec)?;
-                fit.boost(maker, model, history)
+                let maker = Binned::new(trees, self.learning_rate, &bins, &sides.0, exec)?;
+                let mut rounds = Local::start(self, sides, maker, hooks, &model, exec)?;
+                self.boost(&mut rounds, &mut model, &mut history, exec)?;
             }
             Trees::Classic(growth) => {
                 ensure!(
-                    validation.as_ref().is_none_or(|part| std::ptr::eq(part.data, data)),
+                    validation.is_some() == own_rows.is_some(),
                     "Classic trees stop early only on held-out rows."
                 );
-                fit.boost(Classic::new(growth, self.learning_rate, data, exec)?, model, history)
+                let maker = Classic::new(growth, self.learning_rate, data, exec)?;
+                let mut rounds = Local::start(self, sides, maker, hooks, &model, exec)?;
+                self.boost(&mut rounds, &mut model, &mut history, exec)?;
             }
         }
-    }
-}
-
-struct Fit<'a, 'hooks> {
-    settings: &'a Boosting,
-    train: Scores<'a>,
-    validation: Option<Scores<'a>>,
-    hooks: Option<&'hooks mut dyn Hooks>,
-    exec: &'a Exec<'a>,
-}
-
-/// Levels may stand out only once stronger effects are fitted, so they get further looks.
-fn looks_at_levels(round: usize) -> bool {
-    round.is_power_of_two() && round.ilog2().is_multiple_of(2) && round > 1
-}
-
-impl Fit<'_, '_> {
-    fn first_model(&mut self, data: &Dataset, baseline: Option<Vec<f64>>) -> Result<Model> {
-        let baseline = baseline.map_or_else(|| leaves::best_constant(&mut self.train, self.exec), Ok)?;
-        Ok(Model::new(data.schema.clone(), Impurity::default(), baseline, self.train.objective.link()))
+        Ok(Boosted { model, history, held_out: own_rows.map_or(Vec::new(), |part| part.rows().to_vec()) })
     }
 
-    fn boost(mut self, mut maker: impl TreeMaker, mut model: Model, mut history: History) -> Result<Boosted> {
-        let (outputs, exec) = (self.train.objective.outputs(), self.exec);
+    fn boost(
+        &self,
+        rounds: &mut dyn Rounds,
+        model: &mut Model,
+        history: &mut History,
+        exec: &Exec,
+    ) -> Result<()> {
+        let outputs = model.baseline().len();
         let first = model.trees().len() / outputs;
-        for round in
-            (0..first).filter(|&round| looks_at_levels(round) && maker.weighs_levels()).collect::<Vec<_>>()
-        {
-            self.train.start(&model.truncated(round * outputs), exec)?;
-            self.prepare(round);
-            self.train.differentiate(&mut self.hooks, true, exec)?;
-            maker.weigh_levels(&self.train, exec)?;
-        }
-        std::iter::once(&mut self.train)
-            .chain(&mut self.validation)
-            .try_for_each(|scores| scores.start(&model, exec))?;
-        for round in first..self.settings.rounds {
+        for round in first..self.rounds {
             exec.check()?;
-            self.prepare(round);
+            rounds.prepare(round);
             if round == first && history.train.is_empty() {
-                self.review(&model, &mut history)?;
-            } else if round == first && self.settings.subsample < 1.0 && history.out_of_bag.is_empty() {
-                history.out_of_bag.push(-self.train.mean_losses(exec)[1]);
+                self.review(rounds, model, history)?;
+            } else if round == first && self.subsample < 1.0 && history.out_of_bag.is_empty() {
+                history.out_of_bag.push(-rounds.mean_losses()?.0[1]);
             }
-            maker.begin_round(&mut self.train, &mut self.hooks, exec)?;
+            rounds.begin_round()?;
             if looks_at_levels(round) {
-                maker.weigh_levels(&self.train, exec)?;
+                rounds.weigh_levels()?;
             }
             for output in 0..outputs {
-                let rng = Rng::new(self.settings.seed, Purpose::Features, round * outputs + output);
-                let (tree, member) =
-                    maker.add_tree(output, &mut self.train, self.validation.as_mut(), rng, exec)?;
+                let rng = Rng::new(self.seed, Purpose::Features, round * outputs + output);
+                let (tree, member) = rounds.add_tree(output, rng)?;
                 model.push(tree, member);
             }
             // By then a hook that was to stop the fit soon would have.
             if (round - first) * outputs >= 1024
                 && (round - first).is_power_of_two()
-                && self.settings.early_stopping.is_none()
+                && self.early_stopping.is_none()
             {
                 model.trees()[round * outputs]
-                    .ensure_room_for((self.settings.rounds - round - 1).saturating_mul(outputs))?;
+                    .ensure_room_for((self.rounds - round - 1).saturating_mul(outputs))?;
             }
-            let stop = self.review(&model, &mut history)?;
-            let shown = history.validation.last().or(history.train.last()).map(|score| -score);
-            exec.advance(shown.or_else(|| exec.is_watched().then(|| self.train.mean_losses(exec)[0])));
+            let stop = self.review(rounds, model, history)?;
+            exec.advance(match history.validation.last().or(history.train.last()) {
+                None if exec.is_watched() => Some(rounds.mean_losses()?.0[0]),
+                score => score.map(|score| -score),
+            });
             if stop {
                 break;
             }
         }
-        let own_rows = self.validation.filter(|held| std::ptr::eq(held.part.data, self.train.part.data));
-        Ok(Boosted {
-            model,
-            history,
-            held_out: own_rows.map_or(Vec::new(), |held| held.part.rows().to_vec()),
-        })
-    }
-
-    /// Draws the round's rows, and moves the point where Huber's loss turns.
-    fn prepare(&mut self, round: usize) {
-        self.train.sample(self.settings.subsample, Rng::new(self.settings.seed, Purpose::Subsample, round));
-        self.train.objective.delta = leaves::huber_delta(&self.train);
-        self.validation
-            .iter_mut()
-            .for_each(|validation| validation.objective.delta = self.train.objective.delta);
+        Ok(())
     }
 
     /// Adds to the history, and says whether to stop.
-    fn review(&mut self, model: &Model, history: &mut History) -> Result<bool> {
-        let (stopping, is_classic) =
-            (self.settings.early_stopping, matches!(self.settings.trees, Trees::Classic(_)));
+    fn review(&self, rounds: &mut dyn Rounds, model: &Model, history: &mut History) -> Result<bool> {
+        let (stopping, is_classic) = (self.early_stopping, matches!(self.trees, Trees::Classic(_)));
         if stopping.is_none() && !is_classic {
             return Ok(false);
         }
-        let [sampled, others] = self.train.mean_losses(self.exec);
+        let ([sampled, others], validation) = rounds.mean_losses()?;
         history.train.push(-sampled);
-        history.out_of_bag.extend((self.settings.subsample < 1.0).then_some(-others));
-        history
-            .validation
-            .extend(self.validation.as_mut().map(|validation| -validation.mean_losses(self.exec)[0]));
-        let raw = || {
-            [Some(&self.train), self.validation.as_ref()]
-                .into_iter()
-                .flatten()
-                .map(|scores| (scores.part.rows().to_vec(), scores.raw()))
-                .collect()
-        };
-        let verdict = self.hooks.as_mut().map_or_else(
-            || Ok(Verdict::default()),
-            |hooks| hooks.review(&Round { model, history, raw: &raw }),
-        )?;
+        history.out_of_bag.extend((self.subsample < 1.0).then_some(-others));
+        history.validation.extend(validation.map(|loss| -loss));
+        let verdict = rounds.judge(model, history)?;
         for (scores, score) in [&mut history.train, &mut history.validation].into_iter().zip(verdict.scores) {
             scores.last_mut().into_iter().for_each(|latest| *latest = score);
         }
-        let judged = if self.validation.is_some() { &history.validation } else { &history.train };
+        let judged = if validation.is_some() { &history.validation } else { &history.train };
         Ok(verdict.stop
             || stopping.is_some_and(|stopping| {
                 if is_classic { stopping.has_fallen(judged) } else { stopping.has_stalled(judged) }

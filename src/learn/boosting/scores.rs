@@ -97,26 +97,9 @@ impl<'a> Scores<'a> {
 
     pub fn sample(&mut self, share: f64, mut rng: Rng) {
         if share < 1.0 {
-            let chosen = rng.choose(((share * self.len() as f64) as usize).max(1), self.len());
-            self.shards.iter_mut().for_each(|shard| shard.sampled = Some(chosen[shard.rows()].to_vec()));
+            let chosen = rng.choose(sample_size(share, self.len()), self.len());
+            set_sample(&mut self.shards, &chosen);
         }
-    }
-
-    /// Maps every block of rows, in order. `f` gets its rows within the shard.
-    fn by_block<R: Send>(
-        &mut self,
-        exec: &Exec,
-        f: impl Fn(Objective, &mut Shard, Range<usize>) -> R + Sync,
-    ) -> impl Iterator<Item = R> {
-        let objective = self.objective;
-        let by_shard = exec.map_if(true, &mut self.shards, |shard, _| {
-            let (first, count) = (shard.rows().start, shard.rows().len());
-            let blocks = (0..count).step_by(BLOCK).map(|start| start..count.min(start + BLOCK));
-            blocks
-                .map(|rows| f(objective.rows(first + rows.start..first + rows.end), shard, rows))
-                .collect::<Vec<_>>()
-        });
-        by_shard.into_iter().flatten()
     }
 
     /// Sets every row's pairs, and their extents.
@@ -136,62 +119,125 @@ impl<'a> Scores<'a> {
             given.iter().flatten().all(|values| values.len() == self.len() * outputs),
             "The loss must give a gradient and a hessian for each raw score."
         );
-        let blocks = self.by_block(exec, |objective, shard, rows| {
-            let (objective, first) =
-                (if weighted { objective } else { objective.unweighted() }, shard.rows().start + rows.start);
-            let mut pairs: Vec<_> = shard.pairs.iter_mut().map(|pairs| &mut pairs[rows.clone()]).collect();
-            if let Some([gradients, hessians]) = &given {
-                for (output, pairs) in pairs.iter_mut().enumerate() {
-                    for (row, pair) in pairs.iter_mut().enumerate() {
-                        *pair = [hessians, gradients].map(|values| {
-                            (objective.weight(row) * values[(first + row) * outputs + output]) as f32
-                        });
-                    }
-                }
-            } else {
-                objective.derivatives(
-                    &shard.scores.iter().map(|scores| &scores[rows.clone()]).collect::<Vec<_>>(),
-                    &mut pairs,
-                );
-            }
-            pairs.iter().map(|pairs| dispatch!(simd => Extent::of(simd, pairs))).collect::<Vec<_>>()
-        });
-        let mut extents = vec![Extent::default(); outputs];
-        blocks.for_each(|block| {
-            extents.iter_mut().zip(block).for_each(|(extent, more)| *extent = extent.join(more))
-        });
-        let finite = extents.iter().flat_map(|extent| extent.total).all(f64::is_finite);
-        ensure!(finite, "Boosting diverged: its gradients are no longer finite. Lower learning_rate.");
-        self.extents = extents;
-        Ok(())
+        let objective = if weighted { self.objective } else { self.objective.unweighted() };
+        self.extents = differentiate(objective, &mut self.shards, given.as_ref(), exec);
+        check_finite(&self.extents)
     }
 
     /// The mean loss of the sampled rows and of the others, in the user's units.
     pub fn mean_losses(&mut self, exec: &Exec) -> [f64; 2] {
-        let unit = self.units.loss;
-        let blocks = self.by_block(exec, |objective, shard, rows| {
-            let (mut losses, weights) = ([0.0; BLOCK], objective.weights.unwrap_or(&[1.0; BLOCK][..rows.len()]));
-            objective.losses(&shard.scores.iter().map(|scores| &scores[rows.clone()]).collect::<Vec<_>>(), &mut losses);
-            dispatch!(_ => {
-                losses.iter_mut().zip(weights).for_each(|(loss, weight)| *loss *= weight);
-                let losses = &losses[..rows.len()];
-                let Some(sampled) = &shard.sampled else { return [sum(losses), sum(weights), 0.0, 0.0] };
-                let total = |values, side| sum_pairs(values, &sampled[rows.clone()], |value: f64, sampled| if sampled == side { value } else { 0.0 });
-                [total(losses, true), total(weights, true), total(losses, false), total(weights, false)]
-            })
-        });
-        let totals = blocks.fold([0.0; 4], |totals, block| std::array::from_fn(|at| totals[at] + block[at]));
-        [0, 2].map(|at| totals[at] / totals[at + 1] * unit)
+        mean_losses(&sum_losses(self.objective, &mut self.shards, exec), self.units)
     }
+}
 
-    /// Does `mark` to each shard, then adds the value of each row's marked leaf.
-    pub fn add(&mut self, output: usize, values: &[f64], mark: impl Fn(&mut Shard) + Sync, exec: &Exec) {
-        exec.map_if(true, &mut self.shards, |shard, _| {
-            mark(shard);
-            shard.scores[output]
-                .iter_mut()
-                .zip(shard.router.leaves())
-                .for_each(|(score, &leaf)| *score += values[leaf as usize]);
-        });
-    }
+/// Maps every block of rows, in order. `f` gets its rows within the shard.
+fn by_block<R: Send>(
+    objective: Objective,
+    shards: &mut [Shard],
+    exec: &Exec,
+    f: impl Fn(Objective, &mut Shard, Range<usize>) -> R + Sync,
+) -> impl Iterator<Item = R> {
+    let by_shard = exec.map_if(true, shards, |shard, _| {
+        let (first, count) = (shard.rows().start, shard.rows().len());
+        let blocks = (0..count).step_by(BLOCK).map(|start| start..count.min(start + BLOCK));
+        blocks
+            .map(|rows| f(objective.rows(first + rows.start..first + rows.end), shard, rows))
+            .collect::<Vec<_>>()
+    });
+    by_shard.into_iter().flatten()
+}
+
+/// Sets every row's pairs, from any `given` gradients and hessians, and returns each output's extent.
+pub fn differentiate(
+    objective: Objective,
+    shards: &mut [Shard],
+    given: Option<&[Vec<f64>; 2]>,
+    exec: &Exec,
+) -> Vec<Extent> {
+    let outputs = objective.outputs();
+    let blocks = by_block(objective, shards, exec, |objective, shard, rows| {
+        let first = shard.rows().start + rows.start;
+        let mut pairs: Vec<_> = shard.pairs.iter_mut().map(|pairs| &mut pairs[rows.clone()]).collect();
+        if let Some([gradients, hessians]) = given {
+            for (output, pairs) in pairs.iter_mut().enumerate() {
+                for (row, pair) in pairs.iter_mut().enumerate() {
+                    *pair = [hessians, gradients].map(|values| {
+                        (objective.weight(row) * values[(first + row) * outputs + output]) as f32
+                    });
+                }
+            }
+        } else {
+            objective.derivatives(
+                &shard.scores.iter().map(|scores| &scores[rows.clone()]).collect::<Vec<_>>(),
+                &mut pairs,
+            );
+        }
+        pairs.iter().map(|pairs| dispatch!(simd => Extent::of(simd, pairs))).collect::<Vec<_>>()
+    });
+    join_extents(outputs, blocks)
+}
+
+pub fn join_extents(
+    outputs: usize,
+    parts: impl Iterator<Item = impl IntoIterator<Item = Extent>>,
+) -> Vec<Extent> {
+    let mut extents = vec![Extent::default(); outputs];
+    parts
+        .for_each(|part| extents.iter_mut().zip(part).for_each(|(extent, more)| *extent = extent.join(more)));
+    extents
+}
+
+pub fn check_finite(extents: &[Extent]) -> Result<()> {
+    let finite = extents.iter().flat_map(|extent| extent.total).all(f64::is_finite);
+    ensure!(finite, "Boosting diverged: its gradients are no longer finite. Lower learning_rate.");
+    Ok(())
+}
+
+/// The weighted loss and the weight of the sampled rows, then of the others.
+pub fn sum_losses(objective: Objective, shards: &mut [Shard], exec: &Exec) -> [f64; 4] {
+    let blocks = by_block(objective, shards, exec, |objective, shard, rows| {
+        let (mut losses, weights) = ([0.0; BLOCK], objective.weights.unwrap_or(&[1.0; BLOCK][..rows.len()]));
+        objective.losses(
+            &shard.scores.iter().map(|scores| &scores[rows.clone()]).collect::<Vec<_>>(),
+            &mut losses,
+        );
+        dispatch!(_ => {
+            losses.iter_mut().zip(weights).for_each(|(loss, weight)| *loss *= weight);
+            let losses = &losses[..rows.len()];
+            let Some(sampled) = &shard.sampled else { return [sum(losses), sum(weights), 0.0, 0.0] };
+            let total = |values, side| sum_pairs(values, &sampled[rows.clone()], |value: f64, sampled| if sampled == side { value } else { 0.0 });
+            [total(losses, true), total(weights, true), total(losses, false), total(weights, false)]
+        })
+    });
+    blocks.fold([0.0; 4], |totals, block| std::array::from_fn(|at| totals[at] + block[at]))
+}
+
+pub fn mean_losses(sums: &[f64], units: Units) -> [f64; 2] {
+    [0, 2].map(|at| sums[at] / sums[at + 1] * units.loss)
+}
+
+pub fn set_sample(shards: &mut [Shard], chosen: &[bool]) {
+    shards.iter_mut().for_each(|shard| shard.sampled = Some(chosen[shard.rows()].to_vec()));
+}
+
+/// How many of the rows a round takes.
+pub fn sample_size(share: f64, rows: usize) -> usize {
+    ((share * rows as f64) as usize).max(1)
+}
+
+/// Does `mark` to each shard, then adds the value of each row's marked leaf.
+pub fn add(
+    shards: &mut [Shard],
+    output: usize,
+    values: &[f64],
+    mark: impl Fn(&mut Shard) + Sync,
+    exec: &Exec,
+) {
+    exec.map_if(true, shards, |shard, _| {
+        mark(shard);
+        shard.scores[output]
+            .iter_mut()
+            .zip(shard.router.leaves())
+            .for_each(|(score, &leaf)| *score += values[leaf as usize]);
+    });
 }

@@ -1,9 +1,9 @@
 //! What a boosted fit is asked to do.
 
 use super::EarlyStopping;
-use crate::data::Dataset;
+use crate::data::{Dataset, Schema, Target};
 use crate::error::ensure;
-use crate::grow::check_signs;
+use crate::grow::check_signs_for;
 use crate::{Growth, Interactions, Loss, Model, Result, Size};
 
 #[derive(Clone, Debug)]
@@ -80,7 +80,7 @@ impl Default for Histogram {
 }
 
 impl Boosting {
-    pub(super) fn check(&self, data: &Dataset) -> Result<()> {
+    pub(super) fn check(&self, schema: &Schema, target: &Target) -> Result<()> {
         let not_negative = |name: &str, value: f64| {
             ensure!(
                 value >= 0.0 && value.is_finite(),
@@ -109,7 +109,7 @@ impl Boosting {
             trees.max_bins
         );
         ensure!(trees.min_samples_leaf > 0, "min_samples_leaf is 0, but must be at least 1.");
-        check_signs(&trees.monotonic, data)
+        check_signs_for(&trees.monotonic, schema, target)
     }
 }
 

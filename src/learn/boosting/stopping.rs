@@ -1,5 +1,7 @@
 //! Early stopping, and the rows held out for it.
 
+use serde::{Deserialize, Serialize};
+
 use crate::Result;
 use crate::data::{Dataset, Target};
 use crate::error::ensure;
@@ -37,40 +39,70 @@ impl EarlyStopping {
             && !earlier[earlier.len() - self.patience..].iter().any(|score| latest - self.tolerance > *score)
     }
 
-    /// The places of the training rows and of the held-out ones. Every class keeps a row in training.
+    /// The places of the training rows and of the held-out ones.
     pub fn split(&self, data: &Dataset, seed: u64) -> Result<Option<[Vec<u32>; 2]>> {
-        let rows = data.rows().len();
+        let (rows, labels) = (data.rows().len(), labels_of(&data.target));
+        let mut counts = vec![
+            if labels.is_some() { 0 } else { rows };
+            data.target.class_counts().first().map_or(1, |&classes| classes)
+        ];
+        labels.into_iter().flatten().for_each(|&label| counts[label as usize] += 1);
+        Ok(self.holding(counts, seed)?.map(|mut holding| holding.deal(labels, rows)))
+    }
+
+    /// From each class's rows, or those of a regression. Every class keeps a row in training.
+    pub fn holding(&self, unseen: Vec<usize>, seed: u64) -> Result<Option<Holding>> {
+        let rows: usize = unseen.iter().sum();
         let wanted = match self.validation {
             Validation::None => return Ok(None),
             Validation::Share(share) => (share * rows as f64).ceil() as usize,
             Validation::Rows(rows) => rows,
         };
-        let (labels, classes) = match &data.target {
-            Target::Classes(outputs) => (Some(&outputs[0].labels), outputs[0].classes),
-            Target::Values(_) => (None, 1),
-        };
-        let class = |row: usize| labels.map_or(0, |labels| labels[row] as usize);
-        let mut unseen = vec![0; classes];
-        (0..rows).for_each(|row| unseen[class(row)] += 1);
         let mut before = 0;
         let share_of = |count: &usize| {
             let share = |rows_so_far: usize| rows_so_far * wanted.min(rows) / rows;
             before += count;
             (share(before) - share(before - count)).min(count.saturating_sub(1))
         };
-        let mut to_hold: Vec<usize> = unseen.iter().map(share_of).collect();
+        let to_hold: Vec<usize> = unseen.iter().map(share_of).collect();
         ensure!(
             wanted < rows && to_hold.iter().any(|&count| count > 0),
             "validation_fraction cannot hold out {wanted} of these {rows} rows and leave each class a row to train on. \
              Change it, or turn early stopping off."
         );
-        let (mut rng, mut parts) = (Rng::new(seed, Purpose::Validation, 0), [Vec::new(), Vec::new()]);
+        Ok(Some(Holding { rng: Rng::new(seed, Purpose::Validation, 0), unseen, to_hold }))
+    }
+}
+
+pub fn labels_of(target: &Target) -> Option<&[u32]> {
+    if let Target::Classes(outputs) = target { Some(&outputs[0].labels) } else { None }
+}
+
+/// Holds out rows as they come, so that one partition can go on where another stopped.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Holding {
+    rng: Rng,
+    /// For each class.
+    unseen: Vec<usize>,
+    to_hold: Vec<usize>,
+}
+
+impl Holding {
+    /// The places, among the next `rows`, of the training rows and of the held-out ones.
+    pub fn deal(&mut self, labels: Option<&[u32]>, rows: usize) -> [Vec<u32>; 2] {
+        let (Self { rng, unseen, to_hold }, mut parts) = (self, [Vec::new(), Vec::new()]);
         for row in 0..rows {
-            let held = usize::from(rng.below(unseen[class(row)]) < to_hold[class(row)]);
-            unseen[class(row)] -= 1;
-            to_hold[class(row)] -= held;
+            let class = labels.map_or(0, |labels| labels[row] as usize);
+            let held = usize::from(rng.below(unseen[class]) < to_hold[class]);
+            unseen[class] -= 1;
+            to_hold[class] -= held;
             parts[held].push(row as u32);
         }
-        Ok(Some(parts))
+        parts
+    }
+
+    /// How many rows are yet to be held out.
+    pub fn left(&self) -> usize {
+        self.to_hold.iter().sum()
     }
 }

@@ -1,14 +1,16 @@
 //! The two ways to make a round's trees.
 
 use super::leaves::{LeafSums, centres, make_monotonic, sum_leaves};
+use super::scores::add;
 use super::{Histogram, Hooks, Part, Scores};
 use crate::data::bins::{Binning, Bins};
 use crate::data::{Dataset, Rows, Target};
-use crate::grow::binned::{Grower, Memory, Rules, Shard, route};
+use crate::grow::binned::{Grower, Grown, Memory, Rules, Shard, route};
 use crate::grow::deep::{Ground, Task};
 use crate::grow::series::Series;
 use crate::kernel::scores::{Order, Regularized};
-use crate::model::{Leaves, Nodes, Support, Tree};
+use crate::loss::{Objective, Units};
+use crate::model::{Leaves, Nodes, Splits, Support, Tree};
 use crate::quantile::Between;
 use crate::rng::Rng;
 use crate::{Exec, Growth, Loss, Result, dispatch};
@@ -16,8 +18,8 @@ use crate::{Exec, Growth, Loss, Result, dispatch};
 /// A leaf of a histogram tree needs this much hessian, as a share of the mean weight.
 const MIN_HESSIAN: f64 = 1e-3;
 
+/// The steps of [`super::Rounds`] that depend on the kind of tree.
 pub trait TreeMaker {
-    /// Differentiates the loss.
     fn begin_round(
         &mut self,
         train: &mut Scores,
@@ -25,8 +27,6 @@ pub trait TreeMaker {
         exec: &Exec,
     ) -> Result<()>;
 
-    /// Grows one output's tree and adds it to the scores. Returns it as it adds to the model,
-    /// and as it was fitted if that is worth keeping.
     fn add_tree(
         &mut self,
         output: usize,
@@ -46,6 +46,59 @@ pub trait TreeMaker {
     }
 }
 
+impl Histogram {
+    pub(super) fn binning(&self, seed: u64) -> Binning {
+        Binning { max_bins: self.max_bins, least_rows: self.min_samples_leaf, seed }
+    }
+
+    pub(super) fn rules(
+        &self,
+        objective: &Objective,
+        mean_weight: f64,
+        (units, weight_unit): (Units, f64),
+    ) -> Rules<'_> {
+        let least_hessian = MIN_HESSIAN * mean_weight * objective.hessian_scale();
+        Rules {
+            size: self.size,
+            min_samples_leaf: self.min_samples_leaf,
+            min_hessian: least_hessian.max(self.min_child_weight / weight_unit),
+            min_gain: self.min_split_gain / weight_unit / units.gradient / units.gradient,
+            l1: self.l1 / weight_unit / units.gradient,
+            l2: self.l2 / weight_unit,
+            max_features: self.max_features,
+            monotonic: if self.monotonic.iter().any(|&sign| sign != 0) { &self.monotonic } else { &[] },
+            interactions: &self.interactions,
+        }
+    }
+}
+
+/// Each leaf's Newton step. A tree without a split takes none.
+pub fn newton_steps(Rules { l1, l2, .. }: Rules, grown: &Grown, sums: &[LeafSums]) -> Vec<f64> {
+    let step = |(leaf, &bounds): (&LeafSums, _)| {
+        Regularized { l1, l2, order: Order { sign: 0.0, bounds } }.node(leaf.hessian, leaf.gradient).0
+    };
+    if grown.splits.is_empty() { vec![0.0] } else { sums.iter().zip(&grown.bounds).map(step).collect() }
+}
+
+/// The tree in the user's units.
+pub fn finish(grown: Grown, sums: &[LeafSums], values: &[f64], (units, weight_unit): (Units, f64)) -> Tree {
+    let mut leaves = Leaves::new(1);
+    for (leaf, value) in sums.iter().zip(values) {
+        let support = Support { rows: leaf.rows, weight: leaf.weight * weight_unit, impurity: 0.0 };
+        leaves.push(&[value * units.score], support);
+    }
+    let mut tree = leaves.finish(grown.splits);
+    tree.gains =
+        grown.gains.iter().map(|gain| gain * weight_unit * units.gradient * units.gradient).collect();
+    tree.grown_by_gain = true;
+    tree
+}
+
+/// Takes all of a shard's rows down a finished tree.
+pub fn replay(shard: &mut Shard, splits: &Splits, bins: &Bins) {
+    shard.router.replay(splits, |split| route(&splits.rule(split), bins));
+}
+
 /// The training rows' bins, and any validation rows' at the same edges.
 pub fn bin(
     settings: &Histogram,
@@ -54,13 +107,12 @@ pub fn bin(
     seed: u64,
     exec: &Exec,
 ) -> Result<(Bins, Option<Bins>)> {
-    let binning = Binning { max_bins: settings.max_bins, least_rows: settings.min_samples_leaf, seed };
     let bins = Bins::fit(
         &train.data.features,
         &train.data.schema,
         train.rows(),
         train.weights.as_deref(),
-        binning,
+        settings.binning(seed),
         exec,
     )?;
     let others = validation.map(|part| bins.like(&part.data.features, part.rows(), exec)).transpose()?;
@@ -82,24 +134,9 @@ impl<'a> Binned<'a> {
         train: &Scores,
         exec: &Exec,
     ) -> Result<Self> {
-        let (data, gradient_unit) = (train.part.data, train.units.gradient);
-        let least_hessian =
-            MIN_HESSIAN * train.total_weight / train.len() as f64 * train.objective.hessian_scale();
-        let rules = Rules {
-            size: settings.size,
-            min_samples_leaf: settings.min_samples_leaf,
-            min_hessian: least_hessian.max(settings.min_child_weight / data.weight_unit),
-            min_gain: settings.min_split_gain / data.weight_unit / gradient_unit / gradient_unit,
-            l1: settings.l1 / data.weight_unit / gradient_unit,
-            l2: settings.l2 / data.weight_unit,
-            max_features: settings.max_features,
-            monotonic: if settings.monotonic.iter().any(|&sign| sign != 0) {
-                &settings.monotonic
-            } else {
-                &[]
-            },
-            interactions: &settings.interactions,
-        };
+        let data = train.part.data;
+        let mean_weight = train.total_weight / train.len() as f64;
+        let rules = settings.rules(&train.objective, mean_weight, (train.units, data.weight_unit));
         let truth = (&*train.part.target, train.part.weights.as_deref());
         let (grower, memory) = Grower::new(&bins.0, &data.schema, truth, rules, exec)?;
         Ok(Self { bins, grower, memory, learning_rate })
@@ -150,49 +187,27 @@ impl TreeMaker for Binned<'_> {
         if train.objective.weights.is_some() {
             grown.follow_weights(|leaf| sums[leaf].weight);
         }
-        let (Rules { l1, l2, monotonic, .. }, splits) = (self.grower.rules, &grown.splits);
-        let newton = |(leaf, &bounds): (&LeafSums, _)| {
-            Regularized { l1, l2, order: Order { sign: 0.0, bounds } }.node(leaf.hessian, leaf.gradient).0
-        };
+        let (rules, splits) = (self.grower.rules, &grown.splits);
         let mut values = if train.objective.loss.is_robust() {
             let mut values = super::leaves::centres_of(output, train, &sums, Between::Linear, exec);
-            if !monotonic.is_empty() {
-                make_monotonic(splits, monotonic, &sums, &mut values);
+            if !rules.monotonic.is_empty() {
+                make_monotonic(splits, rules.monotonic, &sums, &mut values);
             }
             values
-        } else if splits.is_empty() {
-            vec![0.0]
         } else {
-            sums.iter().zip(&grown.bounds).map(newton).collect()
+            newton_steps(rules, &grown, &sums)
         };
         values.iter_mut().for_each(|value| *value *= self.learning_rate);
-        let replay =
-            |shard: &mut Shard, bins| shard.router.replay(splits, |split| route(&splits.rule(split), bins));
-        train.add(
-            output,
-            &values,
-            |shard| {
-                if shard.sampled.is_some() {
-                    replay(shard, &self.bins.0)
-                }
-            },
-            exec,
-        );
+        let mark_all = |shard: &mut Shard| {
+            if shard.sampled.is_some() {
+                replay(shard, splits, &self.bins.0)
+            }
+        };
+        add(&mut train.shards, output, &values, mark_all, exec);
         if let Some((validation, bins)) = validation.zip(self.bins.1.as_ref()) {
-            validation.add(output, &values, |shard| replay(shard, bins), exec);
+            add(&mut validation.shards, output, &values, |shard| replay(shard, splits, bins), exec);
         }
-        let (mut leaves, units, weight_unit) = (Leaves::new(1), train.units, train.part.data.weight_unit);
-        for (leaf, value) in sums.iter().zip(values) {
-            leaves.push(
-                &[value * units.score],
-                Support { rows: leaf.rows, weight: leaf.weight * weight_unit, impurity: 0.0 },
-            );
-        }
-        let mut tree = leaves.finish(grown.splits);
-        tree.gains =
-            grown.gains.iter().map(|gain| gain * weight_unit * units.gradient * units.gradient).collect();
-        tree.grown_by_gain = true;
-        Ok((tree, None))
+        Ok((finish(grown, &sums, &values, (train.units, train.part.data.weight_unit)), None))
     }
 }
 
@@ -303,10 +318,16 @@ impl TreeMaker for Classic<'_> {
                 .collect(),
         };
         let scaled = |factor: f64| values.iter().map(|value| value * factor).collect::<Vec<_>>();
-        train.add(output, &scaled(self.learning_rate), |_| {}, exec);
+        add(&mut train.shards, output, &scaled(self.learning_rate), |_| {}, exec);
         if let Some(validation) = validation {
             let part = validation.part;
-            validation.add(output, &scaled(self.learning_rate), |shard| self.mark(part, shard), exec);
+            add(
+                &mut validation.shards,
+                output,
+                &scaled(self.learning_rate),
+                |shard| self.mark(part, shard),
+                exec,
+            );
         }
         let member = Nodes::new(&grown, &self.series.ground.impurity(target))
             .pinned()

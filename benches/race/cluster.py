@@ -1,0 +1,121 @@
+"""Boosting from Parquet on a local Dask cluster, beside xgboost.dask and lightgbm.dask.
+
+Each library gets a fresh cluster of the same shape, whose workers cannot hold the table alone.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from distributed import Client
+
+from .contenders import CORES
+from .workloads import normal_rows
+
+COLUMNS = [f"x{column}" for column in range(28)]
+FILE_ROWS, TEST_ROWS = 500_000, 250_000
+WORKERS = 2
+
+
+def frame(rows: int, seed: int) -> pd.DataFrame:
+    X, y = normal_rows(rows, len(COLUMNS), seed)
+    return pd.DataFrame(X, columns=COLUMNS).assign(y=y.astype(np.int8))
+
+
+def weald(client: Client, X: Any, y: Any, rounds: int) -> Any:
+    import weald.dask
+    from weald.dask._pieces import Pieces
+
+    ask, traffic = Pieces.ask, []
+
+    def counted(pieces: Pieces, request: bytes, *flags: bool) -> list[bytes]:
+        start, answers = time.perf_counter(), ask(pieces, request, *flags)
+        traffic.append([len(request), max(map(len, answers)), time.perf_counter() - start])
+        return answers
+
+    setattr(Pieces, "ask", counted)  # noqa: B010
+    model = weald.HistGradientBoostingClassifier(max_iter=rounds, early_stopping=False)
+    weald.dask.fit(model, X, y, client=client)
+    sent, received, seconds = np.sum(traffic[1:], axis=0) / rounds
+    print(
+        f"  each tree: {(len(traffic) - 1) / rounds:.1f} round trips in {seconds * 1e3:.0f} ms; "
+        f"{sent / 1e3:.1f} kB to each worker and {received / 1e3:.0f} kB back"
+    )
+    return model
+
+
+def xgboost(client: Client, X: Any, y: Any, rounds: int) -> Any:
+    from xgboost.dask import DaskXGBClassifier
+
+    shape = {"max_leaves": 31, "max_depth": 0, "grow_policy": "lossguide", "tree_method": "hist"}
+    model = DaskXGBClassifier(n_estimators=rounds, learning_rate=0.1, **shape)
+    model.client = client
+    return model.fit(X, y).get_booster()
+
+
+def lightgbm(client: Client, X: Any, y: Any, rounds: int, **settings: Any) -> Any:
+    from lightgbm.dask import DaskLGBMClassifier
+
+    model = DaskLGBMClassifier(n_estimators=rounds, client=client, verbose=-1, **settings)
+    return model.fit(X, y).to_local()
+
+
+CONTENDERS: dict[str, Callable[..., Any]] = {
+    "weald": weald,
+    "xgboost": xgboost,
+    "lightgbm": lightgbm,
+    "lightgbm-quantized": lambda *given: lightgbm(*given, use_quantized_grad=True),
+}
+
+
+def lap(name: str, folder: str, rounds: int, limit: int) -> None:
+    threads = max(1, CORES // WORKERS)
+    options = {"memory_limit": limit, "dashboard_address": "127.0.0.1:0"}
+    with Client(n_workers=WORKERS, threads_per_worker=threads, **options) as client:
+        library = name.partition("-")[0]
+        client.run(lambda: __import__(f"{library}.dask") and None)
+        __import__(f"{library}.dask")
+        start, table = time.perf_counter(), dd.read_parquet(folder)
+        model = CONTENDERS[name](client, table[COLUMNS], table["y"], rounds)
+        seconds = time.perf_counter() - start
+    test = frame(TEST_ROWS, 0)
+    X = test[COLUMNS]
+    chance = model.inplace_predict(X) if name == "xgboost" else model.predict_proba(X)[:, 1]
+    print(
+        f"{name:19}fit {seconds:7.1f} s  Brier score {2 * np.mean((chance - test['y']) ** 2):.5f}"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=20_000_000)
+    parser.add_argument("--rounds", type=int, default=100)
+    parser.add_argument("--limit", type=float, default=2.2e9, help="each worker's bytes")
+    parser.add_argument("--only", choices=CONTENDERS)
+    parser.add_argument("--folder", help="keeps the table there")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(options.folder or temporary)
+        for part in range(options.rows // FILE_ROWS):
+            if not (path := folder / f"{part:05}.parquet").exists():
+                frame(FILE_ROWS, 1 + part).to_parquet(path, use_dictionary=False)
+        if options.only:
+            return lap(options.only, str(folder), options.rounds, int(options.limit))
+        size = options.rows * (4 * len(COLUMNS) + 1)
+        print(f"{size / 1e9:.2f} GB in memory; {WORKERS} workers of {options.limit / 1e9:.2f} GB")
+        for name in CONTENDERS:
+            own = [*sys.argv[1:], "--only", name, "--folder", str(folder)]
+            if subprocess.run([sys.executable, "-m", __spec__.name, *own], check=False).returncode:
+                print(f"{name:19}did not finish")
+
+
+if __name__ == "__main__":
+    main()
