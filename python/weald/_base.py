@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -18,6 +19,8 @@ T = TypeVar("T")
 _STAGED_VALUES = 1 << 22
 #: Private results that not every fit replaces, so that a new one must remove them.
 _OPTIONAL = ("_model", "_delegate", "_calibration", "_uncalibrated", "_trained_on", "_leaf_rows")
+#: What takes this thread's warnings, where it runs a task for a user who is elsewhere.
+RELAY: ContextVar[Callable[[str], None] | None] = ContextVar("relay", default=None)
 
 
 class Data(NamedTuple):
@@ -31,9 +34,16 @@ class Schema(Protocol):
     def categorical(self) -> list[tuple[int, bool]]: ...
 
 
+def warn(message: str, stacklevel: int) -> None:
+    if (relay := RELAY.get()) is None:
+        warnings.warn(message, UserWarning, stacklevel=stacklevel + 1)
+    else:
+        relay(message)
+
+
 def warn_of_unseen(messages: list[str], stacklevel: int = 4) -> None:
     if messages:
-        warnings.warn(" ".join(messages), UserWarning, stacklevel=stacklevel)
+        warn(" ".join(messages), stacklevel)
 
 
 def normalized(importances: Array) -> Array:
