@@ -28,11 +28,14 @@ __all__ = [
     "fit_bart",
     "fit_boosting",
     "fit_forest",
+    "fit_forest_drawn",
+    "fit_forest_part",
     "fit_logistic",
     "fit_logistic_paths",
     "forest_features",
     "forest_samples",
     "forest_spread",
+    "join_forests",
     "partial_dependence",
     "permutation_rises",
     "score_curve",
@@ -183,6 +186,23 @@ def fit_forest(
     threads: int,
     progress: _Progress,
 ) -> tuple[Model, _ForestExtras, list[str]]: ...
+def fit_forest_part(
+    training: Training,
+    settings: _Settings,
+    start: int,
+    stop: int,
+    threads: int,
+    progress: _Progress,
+) -> Model: ...
+def fit_forest_drawn(
+    training: Training,
+    settings: _Settings,
+    tree: int,
+    draws: NDArray[np.uint32],
+    threads: int,
+    progress: _Progress,
+) -> Model: ...
+def join_forests(first: Model, *others: Model) -> Model: ...
 def fit_logistic(
     training: Training,
     settings: _Settings,

@@ -1,5 +1,8 @@
 //! Averages of independent trees: random forests, extra trees, bagging, and one tree alone.
 
+mod parts;
+
+use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -14,6 +17,8 @@ use crate::{Error, Exec, Model, Result, room};
 
 /// A row's draws share a word with its class.
 const MAX_DRAWS: usize = (1 << 31) - 1;
+
+const NO_LOOK: Option<fn(&Tree, &[u32], usize)> = None;
 
 /// Which rows each tree gets.
 #[derive(Clone, Copy, Debug)]
@@ -69,7 +74,7 @@ impl Forest {
 
     /// Adds trees to an `earlier` forest, whose schema `data` must have, up to `self.trees`.
     pub fn extend(&self, earlier: Option<&Model>, data: &Dataset, exec: &Exec) -> Result<Model> {
-        Ok(self.extend_and_look(earlier, data, None::<fn(&Tree, &[u32], usize)>, exec)?.0)
+        Ok(self.extend_and_look(earlier, data, NO_LOOK, exec)?.0)
     }
 
     /// Also shows `look` each tree while it is still in the cache, with its draws and the worker.
@@ -82,31 +87,41 @@ impl Forest {
     ) -> Result<(Model, Vec<R>)> {
         ensure!(self.trees > 0, "A forest needs at least one tree.");
         let sampler = self.sampler(data.rows().len(), data.weights.as_deref())?;
-        let ground = Ground::new(data, &self.growth, exec)?;
-        let empty = || {
-            Model::new(
-                data.schema.clone(),
-                ground.impurity(&data.target),
-                vec![0.0; data.target.width()],
-                Link::Mean,
-            )
-        };
-        let mut model = earlier.cloned().unwrap_or_else(empty);
+        let draws = |tree| sampler.draws(tree, exec);
+        let Some(earlier) = earlier else { return self.grow(0..self.trees, data, draws, look, exec) };
         ensure!(
-            model.baseline().len() == data.target.width(),
+            earlier.baseline().len() == data.target.width(),
             "y must have the outputs and classes of the earlier fit."
         );
-        let (new_trees, workspaces) = (model.trees().len()..self.trees, PerWorker::new(exec));
-        let (count, finished) = (new_trees.len(), AtomicUsize::new(0));
-        self.ensure_room_for_classes(data, count)?;
         let mut seen = match &look {
-            Some(look) => exec.try_map(model.trees().iter().enumerate(), |(index, tree), worker| {
-                Ok(look(tree, &sampler.draws(index, exec)?, worker))
+            Some(look) => exec.try_map(earlier.trees().iter().enumerate(), |(index, tree), worker| {
+                Ok(look(tree, &draws(index)?, worker))
             })?,
             None => Vec::new(),
         };
-        let trees = exec.try_map(new_trees, |tree, worker| {
-            let draws = sampler.draws(tree, exec)?;
+        let new_trees = earlier.trees().len()..self.trees;
+        if new_trees.is_empty() {
+            return Ok((earlier.clone(), seen));
+        }
+        let (added, looked) = self.grow(new_trees, data, draws, look, exec)?;
+        seen.extend(looked);
+        Ok((Self::join(earlier, [&added])?, seen))
+    }
+
+    /// A model of just these trees. `draws` tells how many times a tree draws each row.
+    fn grow<R: Send>(
+        &self,
+        trees: Range<usize>,
+        data: &Dataset,
+        draws: impl Fn(usize) -> Result<Vec<u32>> + Sync,
+        look: Option<impl Fn(&Tree, &[u32], usize) -> R + Sync>,
+        exec: &Exec,
+    ) -> Result<(Model, Vec<R>)> {
+        let (ground, workspaces) = (Ground::new(data, &self.growth, exec)?, PerWorker::new(exec));
+        let (count, finished) = (trees.len(), AtomicUsize::new(0));
+        self.ensure_room_for_classes(data, count)?;
+        let trees = exec.try_map(trees, |tree, worker| {
+            let draws = draws(tree)?;
             let mut features = self.features(tree, data.schema.features());
             features.iter_mut().for_each(Vec::dedup);
             let own = data.weights.as_deref().filter(|_| !self.draws_by_weight());
@@ -131,6 +146,8 @@ impl Forest {
             exec.advance(None);
             Ok((look.as_ref().map(|look| look(&grown, &draws, worker)), grown))
         })?;
+        let (baseline, mut seen) = (vec![0.0; data.target.width()], Vec::new());
+        let mut model = Model::new(data.schema.clone(), ground.impurity(&data.target), baseline, Link::Mean);
         for (looked, tree) in trees {
             seen.extend(looked);
             model.push(tree, None);
@@ -185,12 +202,7 @@ impl Forest {
     /// Draws trees' rows from `rows` rows of positive weight.
     pub fn sampler(&self, rows: usize, weights: Option<&[f64]>) -> Result<Sampler<'_>> {
         match self.sampling {
-            Sampling::WithReplacement(Some(draws)) => {
-                ensure!(
-                    (1..=MAX_DRAWS).contains(&draws),
-                    "max_samples asks for {draws} draws, but must give between 1 and {MAX_DRAWS}."
-                );
-            }
+            Sampling::WithReplacement(Some(draws)) => check_draws(draws)?,
             Sampling::WithoutReplacement(draws) => {
                 ensure!(
                     (1..=rows).contains(&draws),
@@ -239,6 +251,14 @@ impl Forest {
         }
         Ok(sums)
     }
+}
+
+fn check_draws(draws: usize) -> Result<()> {
+    ensure!(
+        (1..=MAX_DRAWS).contains(&draws),
+        "max_samples asks for {draws} draws, but must give between 1 and {MAX_DRAWS}."
+    );
+    Ok(())
 }
 
 pub struct Sampler<'a> {

@@ -181,6 +181,47 @@ pub fn fit_forest<'py>(
     Ok((PyModel(model), (out_of_bag, calibration, quantiles, PyArray1::from_vec(py, hashes)), unseen))
 }
 
+/// The forest's trees from `start` to before `stop`.
+#[pyfunction]
+pub fn fit_forest_part(
+    py: Python,
+    training: PyTraining,
+    settings: ForestSettings,
+    start: usize,
+    stop: usize,
+    threads: usize,
+    progress: Option<Py<PyAny>>,
+) -> PyResult<PyModel> {
+    let (forest, mut training) = (Forest::from(settings), training.borrow()?);
+    Call { progress, ..Call::on(threads) }
+        .run(py, |exec| forest.fit_part(start..stop, &training.dataset(None, exec)?, exec))
+        .map(PyModel)
+}
+
+/// One of the forest's trees, which has drawn each of these rows so many times.
+#[pyfunction]
+pub fn fit_forest_drawn(
+    py: Python,
+    training: PyTraining,
+    settings: ForestSettings,
+    tree: usize,
+    #[pyo3(from_py_with = indices)] draws: Vec<u32>,
+    threads: usize,
+    progress: Option<Py<PyAny>>,
+) -> PyResult<PyModel> {
+    let (forest, mut training) = (Forest::from(settings), training.borrow()?);
+    Call { progress, ..Call::on(threads) }
+        .run(py, |exec| forest.fit_drawn(tree, &draws, &training.dataset(None, exec)?, exec))
+        .map(PyModel)
+}
+
+/// The trees of all the parts, in order.
+#[pyfunction]
+#[pyo3(signature = (first, *others))]
+pub fn join_forests(first: &PyModel, others: Vec<Py<PyModel>>) -> PyResult<PyModel> {
+    Ok(PyModel(Forest::join(&first.0, others.iter().map(|other| &other.get().0))?))
+}
+
 /// For each tree, the rows that it drew, numbered among the `rows` of positive weight.
 #[pyfunction]
 pub fn forest_samples<'py>(

@@ -118,6 +118,8 @@ mod _core {
     #[pymodule_export]
     use super::fit::{fit_adaboost, fit_forest, forest_features, forest_samples};
     #[pymodule_export]
+    use super::fit::{fit_forest_drawn, fit_forest_part, join_forests};
+    #[pymodule_export]
     use super::inspection::{PyExplainer, partial_dependence, permutation_rises};
     #[pymodule_export]
     use super::intervals::{PyCalibration, PyQuantileForest, fingerprints, forest_spread};
