@@ -1,14 +1,14 @@
 """What forests and bagging share: independent trees on samples of the rows."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from .. import _core, _outputs, _params
-from .._base import Data, Estimator, warn_of_unseen
+from .._base import Data, Estimator, warn, warn_of_unseen
 from .._input import Array, Table, Training
 from .._input.fingerprint import Fingerprint
 from .._params import BOOL, CALLABLE
@@ -27,6 +27,7 @@ RULES: _params.Rules = {
     "warm_start": [BOOL],
 }
 REDRAWN = "a warm start changed the rows, their weights or groups, or how they are drawn"
+SAMPLED = "weald.dask.fit drew each tree's rows from a table too large for one worker"
 #: A bootstrap draws by weight, so a heavy row is in nearly every tree's bag.
 HEAVY_ROWS = (
     'For class weights, use class_weight="balanced_subsample" or bootstrap="balanced" instead; '
@@ -34,11 +35,15 @@ HEAVY_ROWS = (
 )
 
 
+def weight_of(training: Training) -> float | None:
+    return None if training.weights is None else float(training.weights.sum())
+
+
 class Averaging(Estimator):
     _settings: dict[str, Any]
     #: How many rows X had, and their weights.
     _rows: tuple[int, Array | None]
-    #: Of the rows that every tree drew from in the same way. None once a warm start changed that.
+    #: Of the rows that every tree drew from in the same way. Otherwise None: see `_why_unknown`.
     _fingerprint: Fingerprint | None
 
     def _grow(
@@ -49,16 +54,11 @@ class Averaging(Estimator):
         template: Any,
         **fitted: Any,
     ) -> None:
-        if self.oob_score and not self.bootstrap:
-            raise ValueError("Out of bag estimation only available if bootstrap=True.")
+        self._check_sampling()
         earlier, seeds = self._earlier() if self._continues() else (None, [])
         seed, training = _params.draw_seed(self.random_state), data.training
-        resampling = sampling.setdefault("resampling", None)
-        by_share = resampling is not None and resampling["share"] is not None
-        draws = None if by_share else self._draws(training)
-        sampling |= {"bootstrap": bool(self.bootstrap), "max_samples": draws}
-        settings = forest_settings(
-            growth, seed, n_estimators=self.n_estimators, earlier_seeds=seeds, **sampling
+        settings = self._plan(
+            growth, sampling, training.n_present, weight_of(training), seed, seeds
         )
         one_source = earlier is None or self._draws_as_before(training, settings)
         if self.oob_score and not one_source:
@@ -67,27 +67,69 @@ class Averaging(Estimator):
                 "Keep them the same, or fit afresh."
             )
         with progress_bar(self, self.n_estimators - len(seeds)) as progress:
-            model, (out_of_bag, *extras), unseen = _core.fit_forest(
-                training,
-                settings | self._extras(settings),
-                earlier,
-                bool(self.oob_score),
-                self._threads(),
-                progress,
-            )
-        warn_of_unseen(unseen)
-        fitted |= self._from_extras(training, settings, one_source, *extras)
+            model, learnt = self._complete(data, settings, earlier, one_source, progress)
+        if earlier is None:
+            fitted["_fingerprint"] = Fingerprint.of(model, training, self._threads())
+        else:
+            fitted["_fingerprint"] = self._fingerprint if one_source else None
+        self._keep(model, data, settings, template, **fitted, **learnt)
+
+    def _check_sampling(self) -> None:
+        if self.oob_score and not self.bootstrap:
+            raise ValueError("Out of bag estimation only available if bootstrap=True.")
+
+    def _plan(
+        self,
+        growth: dict[str, Any],
+        sampling: dict[str, Any],
+        rows: int,
+        weight: float | None,
+        seed: int,
+        earlier_seeds: Sequence[int] = (),
+    ) -> dict[str, Any]:
+        """The engine's settings, for so many present `rows` and their total `weight`."""
+        resampling = sampling.get("resampling")
+        by_share = resampling is not None and resampling["share"] is not None
+        return forest_settings(growth, seed, **sampling) | {
+            "n_estimators": self.n_estimators,
+            "earlier_seeds": list(earlier_seeds),
+            "resampling": resampling,
+            "bootstrap": bool(self.bootstrap),
+            "max_samples": None if by_share else self._draws(rows, weight),
+        }
+
+    def _complete(
+        self,
+        data: Data,
+        settings: dict[str, Any],
+        earlier: _core.Model | None,
+        one_source: bool,
+        progress: Callable[[int, float], None] | None,
+    ) -> tuple[_core.Model, dict[str, Any]]:
+        """Grow the trees that `earlier` lacks. Also gives the attributes that take the rows."""
+        training = data.training
+        model, (out_of_bag, *extras), unseen = _core.fit_forest(
+            training,
+            settings | self._extras(settings),
+            earlier,
+            bool(self.oob_score),
+            self._threads(),
+            progress,
+        )
+        warn_of_unseen(unseen, stacklevel=5)
+        fitted = self._from_extras(training, settings, one_source, *extras)
         if out_of_bag is not None:
             fitted |= self._score_out_of_bag(out_of_bag, data)
         weights = None if training.weights is None else training.weights.copy()
+        return model, fitted | {"_rows": (len(training.y), weights)}
+
+    def _keep(
+        self, model: _core.Model, data: Data, settings: dict[str, Any], template: Any, **fitted: Any
+    ) -> None:
         fitted |= {
             "_settings": settings,
             "_templates": templates(self, template, self.n_estimators),
-            "_seed": [*seeds, seed][0],
-            "_rows": (len(training.y), weights),
-            "_fingerprint": Fingerprint.of(model, training, self._threads())
-            if one_source
-            else None,
+            "_seed": [*settings["earlier_seeds"], settings["seed"]][0],
         }
         self._adopt(model, data.layout, data.classes, **fitted)
 
@@ -125,19 +167,18 @@ class Averaging(Estimator):
             warnings.warn(message, UserWarning, stacklevel=4)
         return self._model, seeds + [self._settings["seed"]] * (trees - len(seeds))
 
-    def _draws(self, training: Training) -> int | None:
+    def _draws(self, rows: int, weight: float | None) -> int | None:
         if self.max_samples is None or isinstance(self.max_samples, Integral):
             return None if self.max_samples is None else int(self.max_samples)
-        if training.weights is None or not self.bootstrap:
-            return max(1, int(self.max_samples * training.n_present))
-        draws = max(1, int(min(self.max_samples * training.weights.sum(), 2**62)))
-        if draws < min(10, self.max_samples * training.n_present / 2):
-            warnings.warn(
+        if weight is None or not self.bootstrap:
+            return max(1, int(self.max_samples * rows))
+        draws = max(1, int(min(self.max_samples * weight, 2**62)))
+        if draws < min(10, self.max_samples * rows / 2):
+            warn(
                 f"max_samples={self.max_samples} is a share of the total sample weight, which "
                 f"gives only {draws} draws. Pass max_samples as an integer, or scale the weights "
                 "up.",
-                UserWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
         return draws
 
@@ -152,11 +193,10 @@ class Averaging(Estimator):
                 remedy = (
                     f"They hold {share:.0%} of the weight, so the score is biased. {HEAVY_ROWS}"
                 )
-            warnings.warn(
+            warn(
                 "Some inputs do not have OOB scores, because every tree drew them. They are NaN, "
                 f"and oob_score_ leaves them out. {remedy}",
-                UserWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
         if training.weights is not None:
             scored &= training.weights > 0
@@ -181,10 +221,15 @@ class Averaging(Estimator):
             "oob_score_": metric(truth, guess[scored]) if scored.any() else np.nan,
         }
 
+    def _why_unknown(self) -> str:
+        """Why there is no `_fingerprint`."""
+        return SAMPLED if self._settings.get("across_partitions") else REDRAWN
+
     def _samples(self) -> list[Array]:
         self._check_fitted()
         if self._fingerprint is None:
-            raise AttributeError(f"The rows that the trees drew are unknown, because {REDRAWN}.")
+            reason = self._why_unknown()
+            raise AttributeError(f"The rows that the trees drew are unknown, because {reason}.")
         rows, weights = self._rows
         if weights is None:
             return _core.forest_samples(self._settings, rows, None)

@@ -38,26 +38,30 @@ class _Forest(Indexable, _averaging.Averaging):
         Given each row's group, trees draw whole groups, and `max_samples` counts groups.
         """
         data = self._read(X, y, sample_weight)
+        self._check_sampling()
+        growth = _growth.growth_settings(self.__dict__, data, self._thresholds)
+        self._grow(data, growth, self._sampling(data, groups), self.estimator)
+        return self
+
+    def _check_sampling(self) -> None:
         if self.max_samples is not None and not self.bootstrap:
             raise ValueError(
                 "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
                 "`bootstrap=True` or set `max_sample=None`."
             )
-        growth = _growth.growth_settings(self.__dict__, data, self._thresholds)
-        template = self.estimator
-        sampling = {
+        super()._check_sampling()
+
+    def _sampling(self, data: Data, groups: Any = None) -> dict[str, Any]:
+        return {
             "resampling": resampling(data, self.bootstrap, groups, self.max_samples),
             "class_weights": self._weights_in_each_tree(data, groups is not None),
         }
-        self._grow(
-            data,
-            growth,
-            sampling,
-            template,
-            estimator_=template,
-            n_outputs_=data.training.y.shape[1],
-        )
-        return self
+
+    def _keep(
+        self, model: _core.Model, data: Data, settings: dict[str, Any], template: Any, **fitted: Any
+    ) -> None:
+        fitted |= {"estimator_": template, "n_outputs_": data.training.y.shape[1]}
+        super()._keep(model, data, settings, template, **fitted)
 
     @property
     def estimator(self) -> Any:
