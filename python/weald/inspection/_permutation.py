@@ -10,7 +10,7 @@ from .. import _core, _params
 from .._input import Array, Training
 from .._input.fingerprint import Fingerprint
 from .._report import Report
-from ..ensemble._averaging import HEAVY_ROWS, REDRAWN, Averaging
+from ..ensemble._averaging import HEAVY_ROWS, Averaging
 from ..ensemble._resampling import seldom_out_of_bag
 from ._models import column_names, require_trees
 from ._results import Printed, bars, largest
@@ -131,7 +131,7 @@ def _read_training(forest: Any, X: Any, y: Any, sample_weight: Any) -> Training:
     known: Fingerprint | None = forest._fingerprint
     if known is None:
         raise ValueError(
-            f"The trees' out-of-bag rows are unknown, because {REDRAWN}. Use "
+            f"The trees' out-of-bag rows are unknown, because {forest._why_unknown()}. Use "
             "permutation_importance on rows held out."
         )
     table, training = forest._table(X), None
