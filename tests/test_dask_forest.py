@@ -99,13 +99,18 @@ def test_a_frame_gives_an_ordinary_forest(client, table, rng, tmp_path):
     assert oob_permutation_importance(forest, X, y).importances_mean.argmax() == 0
 
 
-def test_sparse_partitions(client, table):
-    X, y = table[0] * (table[0] > 0), table[1]
-    forest, (blocks, targets) = ExtraTreesRegressor(4, random_state=0), lazy(X, y)
-    local = clone(forest).fit(scipy.sparse.csr_matrix(X), y)
+def test_sparse_partitions(client, large):
+    X, y = large[0] * (large[0] > 0), large[1]
+    dense, targets = lazy(X, y, sizes=LARGE)
+    forest = RandomForestRegressor(4, max_samples=500, random_state=0)
+    sparse, local = dense.map_blocks(scipy.sparse.csr_matrix), clone(forest)
     assert_same(
-        fit(forest, blocks.map_blocks(scipy.sparse.csr_matrix), targets, None, client), local
+        fit(forest, sparse, targets, None, client), local.fit(scipy.sparse.csr_matrix(X), y)
     )
+    with small_workers():
+        both = [fit(clone(forest), each, targets, None, client) for each in (sparse, dense)]
+    assert not hasattr(both[0], "estimators_samples_")
+    assert_array_equal(both[0].predict(X), both[1].predict(X))
 
 
 def test_warnings_and_progress_reach_the_user(client, table, capsys):

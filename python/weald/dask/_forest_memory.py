@@ -53,7 +53,7 @@ class Memory:
         ranks = min(12 * survey.layout.n_features, 3 * row)
         work = ranks + 16 * outputs + _THREAD * max(job.workers().values())
         given = forest.max_samples or 1.0
-        draws = given if isinstance(given, Integral) else given * present
+        draws = float(given if isinstance(given, Integral) else given * present)
         drawn = min(draws, present * (0.64 if forest.bootstrap and draws <= present else 1))
         deepest = 2.0 ** min(growth["max_depth"] or 64, 64)
         most_leaves = min(deepest, growth["max_leaf_nodes"] or deepest)

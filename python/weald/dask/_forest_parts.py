@@ -13,6 +13,7 @@ import numpy as np
 from .. import _core
 from .._base import Data
 from .._input import Training
+from .._input.table import from_sparse
 from ._job import Job
 
 Progress = Callable[[int, float], None]
@@ -78,8 +79,9 @@ def alone() -> Iterator[Progress]:
 
 def aligned(training: Training) -> Training:
     """Arrays from another worker may start at any byte."""
-    y, weights = training.y, training.weights
+    table, y, weights = training.table, training.y, training.weights
     return training._replace(
+        table=table if table.sparse is None else from_sparse(table.matrix()),
         y=np.require(y, requirements="A"),
         weights=None if weights is None else np.require(weights, requirements="A"),
     )

@@ -117,7 +117,7 @@ def _pools(training: Training, by_class: bool) -> list[Array]:
 def _draws_by_class(settings: dict[str, Any], survey: Survey) -> list[int]:
     """As many from each class that has weight: by default, as the rarest has rows."""
     counts = survey.class_counts()
-    classes, share = np.count_nonzero(counts), settings["resampling"]["share"] or 1
+    classes, share = int(np.count_nonzero(counts)), settings["resampling"]["share"] or 1
     draws = settings["max_samples"] or max(
         classes, int(share * (classes * counts[counts > 0].min()))
     )
@@ -134,7 +134,7 @@ def _orders(seed: int, tree: int, draws: list[int], pools: Array) -> list[Order]
     for own, count, weights in zip(dealt, draws, pools, strict=True):
         if count:
             own[weights > 0] = rng.multinomial(count, weights[weights > 0] / weights.sum())
-    return [Order((seed, tree, 1 + at), own) for at, own in enumerate(dealt.T.tolist())]
+    return [Order((seed, tree, 1 + at), own.tolist()) for at, own in enumerate(dealt.T)]
 
 
 def _grow_wave(
@@ -191,7 +191,8 @@ def _pick(rng: np.random.Generator, rows: int, ends: Array | None, count: int) -
     """`ends` is the running sum of the rows' weights."""
     if ends is None:
         return rng.integers(rows, size=count)
-    return np.searchsorted(ends[:-1], np.sort(rng.random(count)) * ends[-1], side="right")
+    points: Array = np.sort(rng.random(count)) * ends[-1]
+    return np.searchsorted(ends[:-1], points, side="right")
 
 
 def _grow_trees(settings: dict[str, Any], n_jobs: Any, trees: range, *pieces: Piece) -> _core.Model:

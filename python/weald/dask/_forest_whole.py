@@ -36,11 +36,10 @@ def grow(parts: Parts, survey: Survey, memory: Memory) -> tuple[dict[str, Any], 
 
 
 def _warned(future: Any) -> dict[str, Any]:
-    result: dict[str, Any]
     result, messages = future.result()
     for message in messages:
         warn(message, stacklevel=5)
-    return result
+    return dict(result)
 
 
 def _without_class_weights(training: Training, threads: int, partition: Partition) -> Training:

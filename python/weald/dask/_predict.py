@@ -101,10 +101,10 @@ def _shape_of_values(regressor: Any, X: Any) -> tuple[int, ...]:
     if "_delegate" in vars(regressor) or vars(regressor).get("_init") is not None:
         # Another library's estimator may refuse a made-up row, and nearly all have one output.
         with suppress(Exception), warnings.catch_warnings(action="ignore"):
-            return np.shape(regressor.predict(_stand_in(regressor, X, 0.0)))[1:]
+            return tuple(regressor.predict(_stand_in(regressor, X, 0.0)).shape[1:])
         return ()
     gaps = np.full((1, regressor.n_features_in_), np.nan)
-    return np.shape(regressor.predict(Table(gaps.shape, gaps)))[1:]
+    return tuple(regressor.predict(Table(gaps.shape, gaps)).shape[1:])
 
 
 def _lazily(estimator: Base, method: str, X: Any, width: int, dtype: Any, frame_dtype: Any) -> Any:
