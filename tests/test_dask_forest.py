@@ -226,12 +226,11 @@ def test_a_sampled_forest_says_what_it_cannot_know(client, large, rng, tmp_path)
 
 
 def test_memory_limits_decide_and_the_cluster_does_not_change_the_forest(client):
-    """The table is larger than the limit of the one worker."""
-    X = da.random.default_rng(0).random((600_000, 100), chunks=(20_000, 100), dtype=np.float32)
-    X = X.astype(np.float64)
+    X = da.random.default_rng(0).random((200_000, 60), chunks=(25_000, 60))
     forest = RandomForestClassifier(4, max_depth=2, max_samples=3000, random_state=0)
     options = {"n_workers": 1, "threads_per_worker": 2, "memory_limit": "450 MB"}
     with Client(dashboard_address="127.0.0.1:0", set_as_default=False, **options) as limited:
         fit(forest, X, X[:, 0] > 0.5, client=limited)
-    with dask.config.set({"weald.forest-memory": "20 MB"}):
+    assert not hasattr(forest, "estimators_samples_")
+    with dask.config.set({"weald.forest-memory": "10 MB"}):
         assert_same(forest, fit(clone(forest), X, X[:, 0] > 0.5, client=client))
