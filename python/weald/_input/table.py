@@ -89,7 +89,7 @@ def _from_array_like(X: Any) -> Table:
 def from_sparse(X: Any) -> Table:
     _check_dimensions(X)
     X = X.tocsr()
-    indices, indptr = (np.require(each, requirements="CA") for each in (X.indices, X.indptr))
+    indices, indptr = (np.require(each, requirements=["C", "A"]) for each in (X.indices, X.indptr))
     return Table(X.shape, sparse=_Csr(readable(X.data), indices, indptr, X.shape))
 
 

@@ -125,6 +125,8 @@ class Survey:
     looks: list[Look]
     #: Futures of `Reader.look`'s labels, which count among that look's classes.
     labels: list[Any]
+    #: By number, every partition that has rows, of any weight, and what it holds.
+    with_rows: dict[int, tuple[Any, Look]]
 
     @classmethod
     def take(cls, estimator: Base, partitions: list[Any], job: Job) -> Self:
@@ -154,6 +156,7 @@ class Survey:
             list(kept),
             list(kept.values()),
             [labels[i] for i in kept],
+            {i: (partitions[i], look) for i, look in enumerate(looks) if look is not None},
         )
 
     def visit(self, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
@@ -167,6 +170,12 @@ class Survey:
             visit(reader, function, *own)
             for own in zip(self.partitions, places, *arguments, strict=True)
         ]
+
+    def with_weightless(self) -> Self:
+        """For visits that must see every row, in its place."""
+        partitions, looks = map(list, zip(*self.with_rows.values(), strict=True))
+        numbers = list(self.with_rows)
+        return replace(self, partitions=partitions, numbers=numbers, looks=looks, labels=[])
 
     def class_counts(self, output: int = 0) -> Array:
         """Each class's present rows."""
