@@ -71,7 +71,8 @@ class Job:
 
     def by_worker(self, futures: Sequence[Any]) -> list[list[Any]]:
         """The futures, once they are done, grouped by the worker that holds them."""
-        distributed.wait(futures)
+        with self.client.as_current():
+            distributed.wait(futures)
         for future in futures:
             if future.status != "finished":
                 future.result()  # It raises, or waits while a lost one is made again.
