@@ -89,8 +89,9 @@ def _from_array_like(X: Any) -> Table:
 def from_sparse(X: Any) -> Table:
     _check_dimensions(X)
     X = X.tocsr()
-    parts = (readable(X.data), np.ascontiguousarray(X.indices), np.ascontiguousarray(X.indptr))
-    return Table(X.shape, sparse=_Csr(*parts, X.shape))
+    # Arrays that came over a network may not be aligned.
+    indices, indptr = (np.require(each, requirements="CA") for each in (X.indices, X.indptr))
+    return Table(X.shape, sparse=_Csr(readable(X.data), indices, indptr, X.shape))
 
 
 class _Csr(NamedTuple):
