@@ -24,6 +24,8 @@ class Look(NamedTuple):
     rows: int
     #: The rows of positive weight.
     present: int
+    #: The sum of the sample weights, without the classes' own, if there are any.
+    weight: float | None
     bytes: int
     #: The columns of text or categories.
     coded: frozenset[int]
@@ -75,6 +77,7 @@ class Reader:
                 return None, None, None
             layout, training, classes = self.read(partition)
             census = _core.Census.of(training, self.threads()) if training.n_present else None
+        given = targets.read_some_weights(partition.sample_weight, len(training.y))
         weights, columns = training.weights, training.table.columns or ()
         labels = (training.y if weights is None else training.y[weights > 0]).T
         outputs = list(enumerate(training.n_classes))
@@ -82,6 +85,7 @@ class Reader:
             layout,
             len(training.y),
             training.n_present,
+            None if given is None else float(given.sum()),
             sizeof(tuple(partition)),
             frozenset(i for i, each in enumerate(columns) if each.values is not None),
             classes,
@@ -125,6 +129,9 @@ class Survey:
     looks: list[Look]
     #: Futures of `Reader.look`'s labels, which count among that look's classes.
     labels: list[Any]
+    #: Of all partitions, as in `Look`.
+    rows: int
+    weight: float | None
 
     @classmethod
     def take(cls, estimator: Base, partitions: list[Any], job: Job) -> Self:
@@ -154,6 +161,8 @@ class Survey:
             list(kept),
             list(kept.values()),
             [labels[i] for i in kept],
+            sum(look.rows for look in seen),
+            None if seen[0].weight is None else sum(look.weight or 0 for look in seen),
         )
 
     def visit(self, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
