@@ -51,6 +51,7 @@ pub use learn::boosting::{
     Boosted, Boosting, EarlyStopping, Extras, Histogram, History, Hooks, Round, Trees, Validation, Verdict,
 };
 pub use learn::forest::{Forest, Sampler, Sampling, Subspace};
+pub use learn::logistic::partitioned as logistic_partitions;
 pub use learn::logistic::{Collinear, Logistic, LogisticFit, MOST_COEFFICIENTS, Penalty};
 pub use loss::Loss;
 pub use model::{Criterion, Linear, Model};

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeAlias, final
 
 import numpy as np
@@ -14,6 +14,7 @@ __all__ = [
     "Calibration",
     "Census",
     "Explainer",
+    "LogisticPartition",
     "Model",
     "Posterior",
     "QuantileForest",
@@ -29,6 +30,7 @@ __all__ = [
     "fit_boosting",
     "fit_forest",
     "fit_logistic",
+    "fit_logistic_partitions",
     "fit_logistic_paths",
     "forest_features",
     "forest_samples",
@@ -137,6 +139,23 @@ class Explainer:
     ) -> tuple[NDArray[np.uintp], _Floats, list[float], list[str]]: ...
 
 @final
+class LogisticPartition:
+    def __new__(cls, data: bytes) -> Self: ...
+    def needs_table(self) -> bool: ...
+    @staticmethod
+    def survey(training: Training, first: int, request: bytes, threads: int) -> bytes: ...
+    @staticmethod
+    def arrange(
+        training: Training, first: int, request: bytes, threads: int
+    ) -> LogisticPartition: ...
+    @staticmethod
+    def reply(
+        partitions: Sequence[tuple[LogisticPartition, Table | None]], request: bytes, threads: int
+    ) -> bytes: ...
+    @staticmethod
+    def join(replies: Sequence[bytes]) -> bytes: ...
+
+@final
 class Terms:
     def __new__(cls, data: bytes) -> Self: ...
     @staticmethod
@@ -185,6 +204,14 @@ def fit_forest(
 ) -> tuple[Model, _ForestExtras, list[str]]: ...
 def fit_logistic(
     training: Training,
+    settings: _Settings,
+    strengths: _Penalty,
+    start: _Coefficients | None,
+    threads: int,
+    progress: _Progress,
+) -> dict[str, Any]: ...
+def fit_logistic_partitions(
+    cluster: Any,
     settings: _Settings,
     strengths: _Penalty,
     start: _Coefficients | None,

@@ -1,7 +1,7 @@
 //! A table read as terms: its dense numbers a tile at a time, and all else as a row's entries.
 
 use super::table::Body;
-use super::{Element, Features, Rows, Terms, View};
+use super::{Element, Features, Rows, Table, Terms, View};
 use crate::kernel::memory::prefetch_far;
 use crate::kernel::rank::Float;
 use crate::kernel::tile::{LANES, Upcoming, centre_columns, centre_rows};
@@ -15,7 +15,7 @@ const COLUMNS_AHEAD: usize = 8;
 /// The same for scattered rows.
 const ROWS_AHEAD: usize = 8;
 
-enum Source<'a> {
+pub(super) enum Source<'a> {
     /// Rows with their values side by side, and the values from one row to the next.
     Single(&'a [f32], usize),
     Double(&'a [f64], usize),
@@ -23,13 +23,29 @@ enum Source<'a> {
     Columns(Vec<View<'a>>),
 }
 
+impl<'a> Source<'a> {
+    /// The whole table, if each row's floats lie side by side.
+    pub fn by_rows(table: &Table<'a>) -> Option<Self> {
+        let single = grid(table).map(|(values, stride)| Self::Single(values, stride));
+        single.or_else(|| grid(table).map(|(values, stride)| Self::Double(values, stride)))
+    }
+}
+
+fn grid<'a, T: Element>(table: &Table<'a>) -> Option<(&'a [T], usize)> {
+    let Body::Grid(first, step) = &table.body else { return None };
+    let bytes = usize::try_from(first.stride()).ok().filter(|bytes| bytes.is_multiple_of(size_of::<T>()))?;
+    let stride = bytes / size_of::<T>();
+    let len = first.len().checked_sub(1)? * stride + table.columns();
+    Some((first.moved(0, *step, len).as_slice()?, stride))
+}
+
 /// Dense numeric columns. Their tiles have at least one more column, which is 0 before centring.
 pub(crate) struct Numbers<'a> {
-    source: Source<'a>,
+    pub(super) source: Source<'a>,
     /// Each column's term.
     pub terms: Vec<usize>,
     /// What stands in for each column's missing values, if anything does.
-    fills: Vec<f64>,
+    pub(super) fills: Vec<f64>,
 }
 
 /// Working memory for [`Numbers::tile`].
@@ -53,8 +69,12 @@ impl Numbers<'_> {
         Self { source: Source::Owned(values), terms, fills: Vec::new() }
     }
 
+    pub fn width_for(terms: usize) -> usize {
+        (terms + 1).next_multiple_of(LANES)
+    }
+
     pub fn tile_width(&self) -> usize {
-        (self.terms.len() + 1).next_multiple_of(LANES)
+        Self::width_for(self.terms.len())
     }
 
     /// How many rows make a tile that is quick to read and to use.
@@ -161,6 +181,10 @@ impl<'a> Encoded<'a> {
         Self { terms, features, codes, flagged }
     }
 
+    pub fn table(&self) -> &'a Table<'a> {
+        self.features.table
+    }
+
     pub fn is_sparse(&self) -> bool {
         self.features.sparse().is_some()
     }
@@ -170,16 +194,21 @@ impl<'a> Encoded<'a> {
         self.is_sparse() || !self.codes.is_empty() || !self.flagged.is_empty()
     }
 
+    /// The terms of [`Self::numbers`], unless the table is sparse.
+    pub fn dense_terms(&self) -> Option<Vec<usize>> {
+        (!self.is_sparse()).then(|| self.numbers().terms)
+    }
+
     /// The numeric columns of a dense table, in place. A sparse table has none.
     pub fn numbers(&self) -> Numbers<'a> {
         let dense = 0..if self.is_sparse() { 0 } else { self.features.count() };
         let numeric = || dense.clone().filter(|&feature| self.terms.schema.levels(feature).is_none());
         let columns =
             || Source::Columns(numeric().filter_map(|feature| self.features.dense(feature)).collect());
-        let single = || self.grid().map(|(values, stride)| Source::Single(values, stride));
-        let double = || self.grid().map(|(values, stride)| Source::Double(values, stride));
         Numbers {
-            source: single().or_else(double).unwrap_or_else(columns),
+            source: Source::by_rows(self.features.table)
+                .filter(|_| self.codes.is_empty())
+                .unwrap_or_else(columns),
             terms: numeric().map(|feature| self.terms.first_of(feature)).collect(),
             fills: self
                 .terms
@@ -188,16 +217,6 @@ impl<'a> Encoded<'a> {
                 .flat_map(|fills| numeric().map(|feature| fills[feature]))
                 .collect(),
         }
-    }
-
-    /// The whole table and the values from one row to the next, if a row's lie side by side.
-    fn grid<T: Element>(&self) -> Option<(&'a [T], usize)> {
-        let Body::Grid(first, step) = &self.features.table.body else { return None };
-        let bytes =
-            usize::try_from(first.stride()).ok().filter(|bytes| bytes.is_multiple_of(size_of::<T>()))?;
-        let stride = bytes / size_of::<T>();
-        let len = first.len().checked_sub(1)? * stride + self.features.count();
-        Some((first.moved(0, *step, len).as_slice().filter(|_| self.codes.is_empty())?, stride))
     }
 
     /// Calls `visit` with the term and value of each of a row's entries that is not among the

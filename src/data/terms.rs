@@ -7,8 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::table::Body;
-use super::{Coding, Column, Dataset, Level, Levels, Schema};
+use super::{Dataset, Level, Schema, Usage};
 use crate::error::ensure;
 use crate::{Exec, Result, Saved};
 
@@ -63,16 +62,14 @@ pub struct Terms {
 impl Terms {
     /// With `fill_missing`, a missing number becomes its column's mean and raises a flag.
     pub fn learn(data: &Dataset, reference: Reference, fill_missing: bool, exec: &Exec) -> Result<Self> {
-        let mut terms = Self { schema: data.schema.clone(), ..Self::plain(0) };
-        for (feature, levels) in data.schema.categorical() {
-            exec.check()?;
-            let mut weights = vec![0.0; levels.codes() + 1];
-            data.features.dense(feature).expect("recoded").all(&data.rows(), |place, code| {
-                weights[if code.is_nan() { levels.codes() } else { code as usize }] += weight(data, place);
-                true
-            });
+        Ok(Self::of(&data.schema, &Usage::of(data, fill_missing, exec)?, reference))
+    }
+
+    pub(crate) fn of(schema: &Arc<Schema>, usage: &Usage, reference: Reference) -> Self {
+        let mut terms = Self { schema: schema.clone(), ..Self::plain(0) };
+        for ((feature, levels), codes) in schema.categorical().zip(&usage.codes) {
+            let (weights, mut order) = (&codes.weights, codes.order(levels));
             let saw_missing = weights[levels.codes()] > 0.0;
-            let mut order = code_order(data, feature, levels);
             order.extend(saw_missing.then_some(levels.codes()));
             let dropped = match reference {
                 Reference::None => 0,
@@ -89,17 +86,12 @@ impl Terms {
             let end = first + order.len() - dropped;
             terms.factors.push(Factor { feature, end, terms: of_code, saw_missing });
         }
-        if fill_missing {
-            let means = means(data, exec)?;
-            let lacks =
-                |&feature: &usize| means[feature].missing > 0.0 && data.schema.levels(feature).is_none();
+        if let Some(means) = &usage.means {
+            let lacks = |&feature: &usize| means[feature].missing > 0.0 && schema.levels(feature).is_none();
             terms.flagged = (0..means.len()).filter(lacks).collect();
-            let total =
-                data.weights.as_ref().map_or(data.rows().len() as f64, |weights| weights.iter().sum());
-            let sparse_total = data.features.sparse().map(|_| total);
-            terms.fills = Some(means.iter().map(|mean| mean.value(sparse_total)).collect());
+            terms.fills = Some(means.iter().map(|mean| mean.value(usage.sparse_total)).collect());
         }
-        Ok(terms)
+        terms
     }
 
     /// One for each of `features` numbers.
@@ -190,72 +182,4 @@ impl Saved for Terms {
         );
         Ok(())
     }
-}
-
-fn weight(data: &Dataset, place: usize) -> f64 {
-    data.weights.as_ref().map_or(1.0, |weights| weights[place])
-}
-
-/// A feature's codes in the order of its categories, if it has any, and otherwise of its values.
-fn code_order(data: &Dataset, feature: usize, levels: &Levels) -> Vec<usize> {
-    let categories = match &data.features.table.body {
-        Body::Columns(columns) => match &columns[feature] {
-            Column::Coded { values, coding: Coding::Category | Coding::Ordered, .. } => &values[..],
-            _ => &[],
-        },
-        _ => &[],
-    };
-    let listed = categories.iter().filter_map(|level| levels.code(level));
-    let mut seen = vec![false; levels.codes()];
-    let codes = listed.chain(levels.iter().map(|(_, code)| code)).map(|code| code as usize);
-    codes.filter(|&code| !std::mem::replace(&mut seen[code], true)).collect()
-}
-
-/// A weighted mean, summed from the first value so that a constant column gets exactly that.
-#[derive(Clone, Copy, Default)]
-struct Mean {
-    first: f64,
-    sum: f64,
-    present: f64,
-    missing: f64,
-}
-
-impl Mean {
-    #[inline(always)]
-    fn add(&mut self, value: f64, weight: f64) {
-        if value.is_nan() {
-            self.missing += weight;
-        } else if value.is_finite() {
-            self.first = if self.present == 0.0 { value } else { self.first };
-            self.sum += weight * (value - self.first);
-            self.present += weight;
-        }
-    }
-
-    /// In a sparse table, the rest of the total weight belongs to zeros.
-    fn value(&self, sparse_total: Option<f64>) -> f64 {
-        let total = sparse_total.map_or(self.present, |total| self.present.max(total - self.missing));
-        if self.present > 0.0 { (self.first + self.sum / self.present) * (self.present / total) } else { 0.0 }
-    }
-}
-
-fn means(data: &Dataset, exec: &Exec) -> Result<Vec<Mean>> {
-    const BLOCK: usize = 1024;
-    let mut means = vec![Mean::default(); data.features.count()];
-    for (start, rows) in (0..).step_by(BLOCK).zip(data.rows().chunks(BLOCK)) {
-        exec.check()?;
-        if let Some(sparse) = data.features.sparse() {
-            for (place, row) in (start..).zip(rows.iter()) {
-                sparse.visit(row, |feature, value| means[feature].add(value, weight(data, place)));
-            }
-            continue;
-        }
-        for (feature, mean) in means.iter_mut().enumerate() {
-            data.features.dense(feature).expect("a dense table").all(&rows, |place, value| {
-                mean.add(value, weight(data, start + place));
-                true
-            });
-        }
-    }
-    Ok(means)
 }

@@ -22,7 +22,7 @@ pub struct PyTerms(pub Arc<Terms>);
 pub struct PyCoefficients<'py>(PyReadonlyArray2<'py, f64>, PyReadonlyArray1<'py, f64>);
 
 impl PyCoefficients<'_> {
-    fn borrow(&self) -> PyResult<Coefficients<'_>> {
+    pub fn borrow(&self) -> PyResult<Coefficients<'_>> {
         Ok(Coefficients { slopes: self.0.as_slice()?.into(), intercepts: self.1.as_slice()?.into() })
     }
 }
@@ -94,14 +94,14 @@ impl From<LogisticSettings> for Logistic {
 }
 
 /// The L1 and L2 parts, or None for Firth's.
-type PyPenalty = Option<(f64, f64)>;
+pub type PyPenalty = Option<(f64, f64)>;
 
-fn penalty(given: PyPenalty) -> Penalty {
+pub fn penalty(given: PyPenalty) -> Penalty {
     given.map_or(Penalty::Firth, |(l1, l2)| Penalty::ElasticNet { l1, l2 })
 }
 
 /// The fields of `weald.linear_model._fit.Fit`.
-fn fields(py: Python<'_>, fit: LogisticFit) -> PyResult<Bound<'_, PyDict>> {
+pub fn fields(py: Python<'_>, fit: LogisticFit) -> PyResult<Bound<'_, PyDict>> {
     let arrays = |Coefficients { slopes, intercepts }| {
         (PyArray1::from_vec(py, slopes.into_owned()), PyArray1::from_vec(py, intercepts.into_owned()))
     };

@@ -10,6 +10,7 @@ mod fit;
 mod inspection;
 mod intervals;
 mod logistic;
+mod logistic_partitions;
 mod metrics;
 mod model;
 mod saving;
@@ -123,6 +124,8 @@ mod _core {
     use super::intervals::{PyCalibration, PyQuantileForest, fingerprints, forest_spread};
     #[pymodule_export]
     use super::logistic::{PyTerms, fit_logistic, fit_logistic_paths};
+    #[pymodule_export]
+    use super::logistic_partitions::{PyLogisticPartition, fit_logistic_partitions};
     #[pymodule_export]
     use super::metrics::{compare_scores, score_curve, score_summary};
     #[pymodule_export]

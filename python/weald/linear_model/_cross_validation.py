@@ -216,7 +216,7 @@ class LogisticRegressionCV(Learner):
             mean = coefficients[np.arange(len(folds)), best_ratios, best_alphas].mean(axis=0)
             fit = fits[0]._replace(coefficients=(mean[:, :-1].flatten(), mean[:, -1].copy()))
             fitted["_evidence"] = None
-        self._keep(problem, fit, penalty, **fitted)
+        self._keep(problem.facts(), fit, penalty, **fitted)
         return self
 
     def _walk(self, problem: Problem, folds: list[Array], paths: list[list[Any]]) -> list[Fit]:

@@ -87,14 +87,14 @@ def collinearity(fit: Fit, names: Array) -> str:
     )
 
 
-def warn_of_faults(fits: list[Fit], layout: Layout, max_iter: int) -> None:
+def warn_of_faults(fits: list[Fit], layout: Layout, max_iter: int, stacklevel: int = 4) -> None:
     """Each kind of warning once, for the first fit that earns it."""
     for fit in [fit for fit in fits if fit.collinear][:1]:
         message = collinearity(fit, term_names(fit.terms, layout))
-        warnings.warn(message, CollinearityWarning, stacklevel=4)
+        warnings.warn(message, CollinearityWarning, stacklevel=stacklevel)
     for fit in [fit for fit in fits if fit.separating is not None][:1]:
         message = separation(fit, term_names(fit.terms, layout))
-        warnings.warn(message, SeparationWarning, stacklevel=4)
+        warnings.warn(message, SeparationWarning, stacklevel=stacklevel)
     for fit in [fit for fit in fits if not fit.converged and fit.separating is None][:1]:
         remedy = (
             "Increase max_iter"
@@ -102,4 +102,4 @@ def warn_of_faults(fits: list[Fit], layout: Layout, max_iter: int) -> None:
             else "No step lowers the loss: drop nearly collinear columns, or use a smaller C"
         )
         message = f"The fit failed to converge in {fit.iterations} iterations. {remedy}."
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)

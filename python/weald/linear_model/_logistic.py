@@ -1,13 +1,15 @@
 """Logistic regression at one penalty."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from .. import _core, _params
 from .._base import Data
-from .._input import Array, targets
+from .._input import Array, Layout, targets
 from .._params import BOOL, DICT, NONE, integer, one_of, real
 from .._progress import progress_bar
 from . import _inference, _penalty
@@ -32,6 +34,18 @@ RULES: _params.Rules = {
 }
 
 
+class Facts(NamedTuple):
+    """What a fitted model keeps of its training data."""
+
+    layout: Layout
+    classes: list[Array]
+    rows: int
+    #: The sum of the sample weights, if there are any.
+    weight: float | None
+    class_weights: Array | None
+    has_offset: bool
+
+
 class Problem(NamedTuple):
     #: Its weights are the sample weights times the class weights.
     data: Data
@@ -39,29 +53,46 @@ class Problem(NamedTuple):
     #: None where all are 1.
     class_weights: Array | None
 
+    def facts(self) -> Facts:
+        (layout, training, classes), weights = self.data, self.sample_weights
+        weight = None if weights is None else float(weights.sum())
+        has_offset = training.offset is not None
+        return Facts(layout, classes, len(training.y), weight, self.class_weights, has_offset)
+
+
+def check_classes(classes: Array) -> None:
+    if len(classes) < 2:
+        raise ValueError(
+            f"y contains only one class: {classes.tolist()[0]!r}. Logistic regression needs "
+            "samples of at least 2 classes."
+        )
+
+
+def unless_even(class_weights: Array) -> Array | None:
+    return None if (class_weights == 1).all() else class_weights
+
 
 class Learner(Model):
     """What the two estimators' fits share."""
+
+    _balances_weights: ClassVar = True
 
     def _continues(self) -> bool:
         """A warm start takes only the coefficients from the fit before."""
         return False
 
-    def _class_weight(self) -> None:
-        """`_problem` applies them, as inference must tell them from sample weights."""
+    def _weigh(self, labels: Array, classes: list[Array], weights: Array | None) -> Any:
+        """`_problem` applies class weights, as inference must tell them from sample weights."""
+        return weights
 
     def _problem(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Problem:
         data = self._read(X, y, sample_weight)
         training, (classes,) = data.training, data.classes
-        if len(classes) < 2:
-            raise ValueError(
-                f"y contains only one class: {classes.tolist()[0]!r}. Logistic regression needs "
-                "samples of at least 2 classes."
-            )
+        check_classes(classes)
         labels, weights, by_class = training.y[:, 0], training.weights, None
         if self.class_weight is not None:
             by_class = targets.weigh_classes(self.class_weight, labels, classes, weights)
-            by_class = None if (by_class == 1).all() else by_class
+            by_class = unless_even(by_class)
         if by_class is not None:
             weights = by_class[labels] * (1 if weights is None else weights)
         offset = targets.read_offset(offset, len(labels), len(classes) if len(classes) > 2 else 1)
@@ -79,16 +110,20 @@ class Learner(Model):
         }
 
     def _solve(self, problem: Problem, penalty: Strengths, start: Any) -> Fit:
-        training, threads = problem.data.training, self._threads()
+        engine = partial(_core.fit_logistic, problem.data.training)
+        return self._run(engine, problem.data.layout, penalty, start)
+
+    def _run(
+        self, engine: Callable[..., dict[str, Any]], layout: Layout, penalty: Strengths, start: Any
+    ) -> Fit:
         with progress_bar(self, self.max_iter) as progress:
-            fit = _core.fit_logistic(training, self._settings(), penalty, start, threads, progress)
+            fit = Fit(**engine(self._settings(), penalty, start, self._threads(), progress))
             if progress:
                 progress(self.max_iter, math.nan)
-        warn_of_faults([Fit(**fit)], problem.data.layout, self.max_iter)
-        return Fit(**fit)
+        warn_of_faults([fit], layout, self.max_iter, stacklevel=5)
+        return fit
 
-    def _keep(self, problem: Problem, fit: Fit, penalty: Strengths, **fitted: Any) -> None:
-        data, weights = problem.data, problem.sample_weights
+    def _keep(self, facts: Facts, fit: Fit, penalty: Strengths, **fitted: Any) -> None:
         slopes, intercepts = by_function(fit.coefficients)
         estimated = slopes.shape[1] - len(fit.collinear) + bool(self.fit_intercept)
         evidence = _inference.Evidence(
@@ -97,20 +132,20 @@ class Learner(Model):
             rank=estimated * (len(fit.present) - 1),
             penalty="firth" if penalty is None else "shrinking" if any(penalty) else "none",
             has_intercept=bool(self.fit_intercept),
-            observations=len(data.training.y) if weights is None else float(weights.sum()),
-            has_sample_weights=weights is not None,
-            class_weights=problem.class_weights,
+            observations=facts.rows if facts.weight is None else facts.weight,
+            has_sample_weights=facts.weight is not None,
+            class_weights=facts.class_weights,
         )
         fitted = {
             "coef_": slopes,
             "intercept_": intercepts,
             "n_iter_": np.array([fit.iterations], np.int32),
             "solver_": self.solver,
-            "_absent": sorted(set(range(len(data.classes[0]))).difference(fit.present)),
+            "_absent": sorted(set(range(len(facts.classes[0]))).difference(fit.present)),
             "_evidence": evidence,
-            "_had_offset": data.training.offset is not None,
+            "_had_offset": facts.has_offset,
         } | fitted
-        self._adopt(fit.terms, data.layout, data.classes, **fitted)
+        self._adopt(fit.terms, facts.layout, facts.classes, **fitted)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -209,11 +244,16 @@ class LogisticRegression(Learner):
         `offset` is added to the scores and is not part of the model, so pass it to `predict` too.
         """
         problem = self._problem(X, y, sample_weight, offset)
+        penalty = self._strengths()
+        _penalty.check_solver(self, [penalty], len(problem.data.classes[0]))
+        self._keep(problem.facts(), self._solve(problem, penalty, self._start()), penalty)
+        return self
+
+    def _strengths(self) -> Strengths:
         name = given(self.penalty, "auto")
         alpha = _penalty.alpha(name, given(self.C, 1), self.alpha)
         ratio = _penalty.l1_ratio(name, self.l1_ratio)
-        penalty = None if name == "firth" else _penalty.strengths(alpha, ratio)
-        _penalty.check_solver(self, [penalty], len(problem.data.classes[0]))
-        start = self._coefficients() if self.warm_start and self.__sklearn_is_fitted__() else None
-        self._keep(problem, self._solve(problem, penalty, start), penalty)
-        return self
+        return None if name == "firth" else _penalty.strengths(alpha, ratio)
+
+    def _start(self) -> tuple[Array, Array] | None:
+        return self._coefficients() if self.warm_start and self.__sklearn_is_fitted__() else None

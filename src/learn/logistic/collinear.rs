@@ -20,13 +20,13 @@ pub struct Collinear {
 }
 
 /// Which columns to leave out, and their terms. As in R, a later term gives way to earlier ones.
-pub fn find(likelihood: &Likelihood, terms: usize) -> Result<(Vec<bool>, Vec<Collinear>)> {
+pub fn find(likelihood: &Likelihood) -> Result<(Vec<bool>, Vec<Collinear>)> {
     let design = likelihood.design;
     let mut omitted: Vec<bool> = design.squares.iter().map(|squares| !squares.is_normal()).collect();
     let mut links: Vec<_> =
         design.links().filter(|link| !omitted[link.1]).map(|link| (link.0, link.1)).collect();
     links.sort_unstable();
-    let mut found: Vec<_> = (0..terms)
+    let mut found: Vec<_> = (0..design.terms())
         .filter(|&term| links.binary_search_by_key(&term, |link| link.0).is_err())
         .map(|term| Collinear { term, sources: Some(Vec::new()) })
         .collect();

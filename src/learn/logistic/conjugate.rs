@@ -1,7 +1,7 @@
 //! Newton's steps by preconditioned conjugate gradients, where a Hessian is too large to form.
 
 use super::descent::Stepper;
-
+use super::hessian::Weighing;
 use super::objective::{Objective, Point};
 use crate::Result;
 use crate::linalg::{Cholesky, add_scaled, dot};
@@ -53,19 +53,16 @@ impl Conjugate {
     /// Forms the dense columns' blocks once the products since the last ones have cost as much.
     fn renew_blocks(&mut self, objective: &Objective, point: &Point) -> Result<()> {
         let (likelihood, design) = (&objective.likelihood, objective.likelihood.design);
-        let (width, functions) = (design.dense_columns(), likelihood.outcomes.functions());
+        let (width, functions) = (design.dense_columns(), likelihood.classes.functions());
         let rows = (16 * width).max(4096);
-        let work = likelihood.gram_work(rows, functions, width)
+        let work = design.extent.gram_work(functions, (rows, functions, width))
             + (functions * width.pow(2)) as f64 * width as f64 / 20.0;
-        let is_paid = work <= (self.products_since_blocks + 1) as f64 * likelihood.pass().work;
+        let is_paid = work <= (self.products_since_blocks + 1) as f64 * likelihood.work();
         if width > WIDEST_BLOCK || 2 * width > design.rows() || !is_paid {
             return Ok(());
         }
-        let grams = likelihood.grams((rows, functions, width), |tile, work, factors| {
-            likelihood.read_probabilities(tile, &point.parameters, work);
-            likelihood.own_curvatures(work, factors);
-            factors.iter_mut().for_each(|factor| *factor *= damping(objective));
-        })?;
+        let weighing = Weighing::Own(point.parameters[..].into(), damping(objective));
+        let grams = likelihood.grams(weighing, rows, width)?;
         self.products_since_blocks = 0;
         self.blocks = likelihood.exec.map_if(width > 100, grams, |mut gram, _| {
             if rows < design.rows() {

@@ -131,7 +131,7 @@ impl Descent<'_> {
         // Far from the optimum the curvature can vanish, and a step be absurdly long.
         let moves = direction.iter().zip(likelihood.design.squares.iter().cycle());
         let farthest = moves.map(|(step, squares)| step.abs() * squares.sqrt()).fold(0.0, f64::max);
-        let mut length = (1e9 * likelihood.outcomes.weight().sqrt() / farthest).min(1.0);
+        let mut length = (1e9 * likelihood.classes.weight().sqrt() / farthest).min(1.0);
         for _ in (0..MOST_TRIALS).take_while(|_| fall > 0.0) {
             let mut parameters = from.parameters.clone();
             add_scaled(&mut parameters, length, direction);
@@ -148,7 +148,7 @@ impl Descent<'_> {
                 let to = if length == 1.0 { self.extend(direction, to, fall)? } else { to };
                 self.iterations += 1;
                 if self.reports {
-                    likelihood.exec.advance(Some(to.value / likelihood.outcomes.weight()));
+                    likelihood.exec.advance(Some(to.value / likelihood.classes.weight()));
                 }
                 return Ok(Some((std::mem::replace(&mut self.point, to), length)));
             }

@@ -1,5 +1,7 @@
 //! The sparse part of a design: indicators, flags and the columns of a sparse table.
 
+use serde::{Deserialize, Serialize};
+
 use crate::data::{Encoded, Numbers, Rows};
 use crate::{Exec, Result};
 
@@ -7,7 +9,7 @@ const CHECK_EVERY: usize = 1024;
 const NOWHERE: u32 = u32::MAX;
 
 /// Sparse vectors end to end, none with a place twice.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Compressed {
     ends: Vec<usize>,
     places: Vec<u32>,
@@ -15,6 +17,7 @@ pub struct Compressed {
 }
 
 /// A term's coefficient is its column's, times `share`.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Link {
     pub term: u32,
     pub column: u32,
@@ -24,6 +27,10 @@ pub struct Link {
 impl Compressed {
     pub fn entries(&self) -> usize {
         self.values.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.ends[..]) + size_of_val(&self.places[..]) + size_of_val(&self.values[..])
     }
 
     #[inline(always)]
@@ -51,47 +58,35 @@ impl Compressed {
     }
 }
 
-pub struct Entries {
-    /// Each row's columns, which are numbered on from the dense ones.
-    pub rows: Compressed,
-    pub links: Vec<Link>,
-    /// Dense and sparse together.
-    pub columns: usize,
+/// Which column each term goes to.
+///
+/// Terms that never occur get none. Those of a sparse table that are mostly nonzero go with the
+/// dense numbers, to be centred.
+#[derive(Serialize, Deserialize)]
+pub struct Plan {
+    column_of: Vec<u32>,
+    /// The term of each dense column.
+    pub dense_terms: Vec<usize>,
+    /// Where the columns that merge a row's terms begin.
+    pub first_merged: u32,
 }
 
-impl Entries {
-    pub fn none(numbers: &Numbers) -> Self {
-        Self { rows: Compressed::default(), links: Vec::new(), columns: numbers.tile_width() }
-    }
-
-    /// Terms that never occur get no column. Those of a sparse table that are mostly nonzero go
-    /// with the dense numbers, to be centred.
+impl Plan {
+    /// From [`Encoded::dense_terms`], and in how many rows each other term occurs.
+    /// Also gives the links of all but the merged columns.
     ///
     /// With `merge`, the terms that occur in just one row share a column for that row. Under an L2
     /// penalty that is exact, as their coefficients are in proportion to their values.
-    pub fn split<'a>(
-        encoded: &Encoded<'a>,
-        rows: &Rows,
-        merge: bool,
-        exec: &Exec,
-    ) -> Result<(Numbers<'a>, Self)> {
-        let mut numbers = encoded.numbers();
-        if !encoded.has_entries() {
-            let entries = Self::none(&numbers);
-            return Ok((numbers, entries));
-        }
-        let (mut by_row, counts) = read(encoded, rows, exec)?;
+    pub fn new(numbers: Option<Vec<usize>>, counts: &[u32], rows: usize, merge: bool) -> (Self, Vec<Link>) {
         let mut column_of = vec![NOWHERE; counts.len()];
-        let is_full = |&term: &usize| encoded.is_sparse() && 2 * counts[term] as usize > rows.len();
-        let full: Vec<usize> = (0..counts.len()).filter(is_full).collect();
-        full.iter().zip(0..).for_each(|(&term, column)| column_of[term] = column);
-        let (stride, mut dense) = (full.len(), Vec::new());
-        if stride > 0 {
-            numbers = Numbers::owned(Vec::new(), full);
-            dense = vec![0.0; (rows.get(rows.len() - 1) + 1) * stride];
-        }
-
-        let (mut links, mut next) = (Vec::with_capacity(counts.len()), numbers.tile_width() as u32);
+        let dense_terms = numbers.unwrap_or_else(|| {
+            let full: Vec<usize> =
+                (0..counts.len()).filter(|&term| 2 * counts[term] as usize > rows).collect();
+            full.iter().zip(0..).for_each(|(&term, column)| column_of[term] = column);
+            full
+        });
+        let (mut links, mut next) =
+            (Vec::with_capacity(counts.len()), Numbers::width_for(dense_terms.len()) as u32);
         // The commonest terms come first, so that they share cache lines.
         let has_own =
             |&term: &u32| counts[term as usize] > u32::from(merge) && column_of[term as usize] == NOWHERE;
@@ -101,7 +96,22 @@ impl Entries {
             links.push(Link { term, column: next, share: 1.0 });
             (column_of[term as usize], next) = (next, next + 1);
         }
-        let Compressed { ends, places, values } = &mut by_row;
+        (Self { column_of, dense_terms, first_merged: next }, links)
+    }
+
+    /// Turns the terms that [`read`] gave into columns, and returns the dense ones and the next that
+    /// is free. Merged columns are numbered from `next`, and their links added to `links`.
+    pub fn arrange<'a>(
+        &self,
+        (encoded, rows): (&Encoded<'a>, &Rows),
+        by_row: &mut Compressed,
+        mut next: u32,
+        links: &mut Vec<Link>,
+    ) -> (Numbers<'a>, usize) {
+        let (column_of, stride) =
+            (&self.column_of[..], if encoded.is_sparse() { self.dense_terms.len() } else { 0 });
+        let mut dense = vec![0.0; (rows.get(rows.len() - 1) + 1) * stride];
+        let Compressed { ends, places, values } = by_row;
         let (mut start, mut kept) = (0, 0);
         for (end, row) in ends.iter_mut().zip(rows.iter()) {
             let first_single = links.len();
@@ -126,15 +136,25 @@ impl Entries {
         }
         places.truncate(kept);
         values.truncate(kept);
-        if stride > 0 {
-            numbers = Numbers::owned(dense, numbers.terms);
-        }
-        Ok((numbers, Self { rows: by_row, links, columns: next as usize }))
+        let numbers =
+            if stride > 0 { Numbers::owned(dense, self.dense_terms.clone()) } else { encoded.numbers() };
+        (numbers, next as usize)
     }
 }
 
-/// Each row's terms, and how many rows have each term.
-fn read(encoded: &Encoded, rows: &Rows, exec: &Exec) -> Result<(Compressed, Vec<u32>)> {
+/// The entries of some rows, by term. All is empty if the table has none.
+#[derive(Default)]
+pub struct Read {
+    pub by_row: Compressed,
+    /// For each term, how many rows have it, and the place of the last.
+    pub counts: Vec<u32>,
+    pub last_seen: Vec<u32>,
+}
+
+pub fn read(encoded: &Encoded, rows: &Rows, exec: &Exec) -> Result<Read> {
+    if !encoded.has_entries() {
+        return Ok(Read::default());
+    }
     let (mut by_row, terms) = (Compressed::default(), encoded.terms.count());
     let (mut counts, mut last_seen) = (vec![0; terms], vec![NOWHERE; terms]);
     let Compressed { ends, places, values } = &mut by_row;
@@ -155,5 +175,5 @@ fn read(encoded: &Encoded, rows: &Rows, exec: &Exec) -> Result<(Compressed, Vec<
         });
         ends.push(places.len());
     }
-    Ok((by_row, counts))
+    Ok(Read { by_row, counts, last_seen })
 }

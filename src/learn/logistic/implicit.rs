@@ -3,7 +3,8 @@
 use std::mem::replace;
 
 use super::lasso::{Model, Quadratic};
-use super::objective::{Objective, Point};
+use super::objective::Point;
+use super::passes::Block;
 use crate::Result;
 use crate::kernel::tile::sparse_dot;
 use crate::linalg::{add_scaled, dot};
@@ -56,21 +57,21 @@ pub struct Implicit<'a> {
 
 impl<'a> Implicit<'a> {
     pub fn new(
-        objective: &Objective,
+        block: &Block,
         point: &Point,
         parameters: &[usize],
         columns: impl Fn(usize) -> Column<'a>,
     ) -> Result<Self> {
-        let (likelihood, design) = (&objective.likelihood, objective.likelihood.design);
-        let (mut weighted, mut chances) = (likelihood.by_function(&point.parameters)?, Vec::new());
+        let extent = block.matrix.extent();
+        let (mut weighted, mut chances) = (block.by_function(&point.parameters)?, Vec::new());
         if weighted.len() > 1 {
             chances = weighted.clone();
-            for (values, weights) in weighted.iter_mut().zip(likelihood.outcomes.weights.iter().cycle()) {
+            for (values, weights) in weighted.iter_mut().zip(block.outcomes.weights.iter().cycle()) {
                 values.iter_mut().zip(*weights).for_each(|(value, weight)| *value *= weight);
             }
         }
         let coordinate = |&parameter: &usize| {
-            let (function, column) = (parameter / design.columns(), parameter % design.columns());
+            let (function, column) = (parameter / extent.columns, parameter % extent.columns);
             let column = columns(column);
             let others = |row: usize| chances.get(function).map_or(1.0, |own| (1.0 - own[row]).max(1e-16));
             let mut curvature = 0.0;
@@ -79,8 +80,8 @@ impl<'a> Implicit<'a> {
         };
         Ok(Self {
             coordinates: parameters.iter().map(coordinate).collect(),
-            changes: vec![vec![0.0; design.rows()]; weighted.len()],
-            means: vec![0.0; if chances.is_empty() { 0 } else { design.rows() }],
+            changes: vec![vec![0.0; extent.rows]; weighted.len()],
+            means: vec![0.0; if chances.is_empty() { 0 } else { extent.rows }],
             chances,
             weighted,
         })

@@ -33,7 +33,7 @@ impl Newton {
 
     /// Multiplies by the inverse of a Hessian that has the rows' present mean curvature.
     fn apply_base(&self, objective: &Objective, point: &Point, vector: &mut [f64]) {
-        let (design, weight) = (objective.likelihood.design, objective.likelihood.outcomes.weight());
+        let (design, weight) = (objective.likelihood.design, objective.likelihood.classes.weight());
         if let Some((factor, then)) = &self.factor {
             factor.solve(vector);
             let scale = (then / point.curvatures.iter().sum::<f64>()).clamp(0.25, 4.0);

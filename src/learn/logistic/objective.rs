@@ -1,7 +1,8 @@
 //! What is minimised: the negative log-likelihood plus a penalty.
 
-use super::design::total;
-use super::likelihood::{Evaluated, Likelihood, Work};
+use super::likelihood::{Evaluated, Likelihood};
+use super::matrix::total;
+use super::passes::Request;
 use crate::Result;
 use crate::linalg::{Cholesky, Symmetric, add_scaled, dot};
 
@@ -58,26 +59,8 @@ impl Objective<'_> {
             return Ok(f64::INFINITY);
         }
         let root: Vec<_> = factor.kept().map(|row| factor.root_row(row)).collect();
-        let pass = likelihood.design.pass(root.len() + 2, likelihood.size());
-        let shift = likelihood.design.sum(
-            &pass,
-            likelihood.exec,
-            |tile, sums, (work, factors): &mut (Work, Vec<f64>)| {
-                factors.clear();
-                factors.resize(tile.padded(), 0.0);
-                for row in &root {
-                    tile.scores(row, &mut work.scores);
-                    factors.iter_mut().zip(&work.scores).for_each(|(sum, score)| *sum += score * score);
-                }
-                likelihood.read_probabilities(tile, parameters, work);
-                let (first, second) = work.scores.split_at(tile.padded());
-                for (row, factor) in factors.iter_mut().enumerate() {
-                    *factor *= work.weights[row] * first[row] * second[row] * (second[row] - 0.5);
-                }
-                tile.add_rows(factors, sums);
-            },
-        )?;
-        add_scaled(gradient, weight, &shift);
+        let shift = likelihood.ask(Request::Leverage { parameters: parameters.into(), root: root.into() })?;
+        add_scaled(gradient, weight, &shift.sums[0]);
         Ok(-0.5 * weight * factor.ln_determinant())
     }
 
@@ -99,12 +82,12 @@ impl Objective<'_> {
     /// Adding one vector to every class changes no probability. Without an L1 penalty the
     /// optimum's classes sum to 0, so the solvers stay there.
     fn sums_to_zero(&self) -> bool {
-        self.l1.is_empty() && self.likelihood.outcomes.functions() > 1
+        self.l1.is_empty() && self.likelihood.classes.functions() > 1
     }
 
     /// Takes out what is common to all classes, where that is of no use.
     pub fn project(&self, vector: &mut [f64]) {
-        let (columns, classes) = (self.likelihood.design.columns(), self.likelihood.outcomes.functions());
+        let (columns, classes) = (self.likelihood.design.columns(), self.likelihood.classes.functions());
         if self.sums_to_zero() {
             let sums = total(vector.chunks_exact(columns).map(<[f64]>::to_vec));
             vector

@@ -1,10 +1,10 @@
 //! Paths of penalties on folds of the rows, for cross-validation.
 
-use super::likelihood::Evaluated;
+use super::likelihood::{Evaluated, Likelihood, Source};
 use super::objective::Point;
 use super::sample::Sample;
 use super::solve::Solver;
-use super::{Logistic, LogisticFit, Penalty};
+use super::{Logistic, LogisticFit, Penalty, begin, check_numbers};
 use crate::data::{Dataset, Encoded};
 use crate::model::Coefficients;
 use crate::{Exec, Result};
@@ -24,18 +24,24 @@ impl Logistic {
         let encoded = Encoded::new(&terms, &data.features);
         let walk = |(fold, path): (&[u32], &Vec<Penalty>), _| {
             let sample = Sample::new(data, offset, Some(fold))?;
-            if sample.present.len() == 1 {
+            if sample.classes.present.len() == 1 {
                 let nothing =
                     || Coefficients { slopes: vec![0.0; terms.count()].into(), intercepts: vec![0.0].into() };
-                return Ok(path.iter().map(|_| LogisticFit::of(&terms, &sample, nothing())).collect());
+                return Ok(path
+                    .iter()
+                    .map(|_| LogisticFit::of(&terms, &sample.classes, nothing()))
+                    .collect());
             }
-            let (design, mut start, _) = self.begin(&encoded, &sample, path, None, exec)?;
-            let solver = Solver { reports: false, ..self.solver(data, (&design, &sample), &terms, exec) };
-
+            let (matrix, mut design) = self.design(&encoded, sample.rows(), path, exec)?;
+            let (classes, source) = (&sample.classes, Source::Here(&matrix, sample.outcomes()));
+            let (mut start, _) = begin(&mut design, (classes, source), &terms, None, exec)?;
+            check_numbers(&design.squares, &encoded, &sample.rows())?;
+            let likelihood = Likelihood { design: &design, classes, source, exec };
+            let solver = Solver { settings: self, likelihood, weight_unit: data.weight_unit, reports: false };
             let fit = |&penalty| {
                 let solution = solver.solve(penalty, start.clone())?;
                 exec.advance(None);
-                let fit = LogisticFit::new(&solver, &sample, &terms, &solution);
+                let fit = LogisticFit::new(&solver, &terms, &solution);
                 if fit.separating.is_none() {
                     let Point { parameters, loss, loss_gradient: gradient, curvatures, .. } = solution.point;
                     start = Evaluated { parameters, loss, gradient, curvatures };

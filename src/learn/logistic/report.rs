@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Collinear;
 use super::likelihood::Likelihood;
-use super::sample::Sample;
+use super::sample::Classes;
 use super::solve::{Solution, Solver};
 use crate::Result;
 use crate::data::Terms;
@@ -30,12 +30,12 @@ pub struct LogisticFit {
 }
 
 impl LogisticFit {
-    pub(super) fn of(terms: &Arc<Terms>, sample: &Sample, coefficients: Coefficients<'static>) -> Self {
+    pub(super) fn of(terms: &Arc<Terms>, classes: &Classes, coefficients: Coefficients<'static>) -> Self {
         Self {
-            model: Linear { terms: terms.clone(), coefficients: sample.widen(coefficients) },
+            model: Linear { terms: terms.clone(), coefficients: classes.widen(coefficients) },
             iterations: 0,
             converged: true,
-            present: sample.present.clone(),
+            present: classes.present.clone(),
             log_likelihood: 0.0,
             null_log_likelihood: f64::NAN,
             collinear: Vec::new(),
@@ -44,7 +44,7 @@ impl LogisticFit {
         }
     }
 
-    pub(super) fn new(solver: &Solver, sample: &Sample, terms: &Arc<Terms>, solution: &Solution) -> Self {
+    pub(super) fn new(solver: &Solver, terms: &Arc<Terms>, solution: &Solution) -> Self {
         let (design, columns) = (solver.likelihood.design, &solution.ending.separating);
         let mut coefficients = design.to_coefficients(&solution.point.parameters);
         if coefficients.functions() > 1 && solver.settings.intercept_scaling.is_none() {
@@ -59,12 +59,10 @@ impl LogisticFit {
         Self {
             iterations: solution.iterations,
             converged: solution.ending.converged,
-
             log_likelihood: -solver.weight_unit * solution.point.loss,
-
             collinear: solution.collinear.clone(),
             separating,
-            ..Self::of(terms, sample, coefficients)
+            ..Self::of(terms, solver.likelihood.classes, coefficients)
         }
     }
 }
@@ -73,8 +71,8 @@ pub fn covariance_root(solver: &Solver, solution: &Solution) -> Result<Option<Co
     let Some(hessian) = solution.ending.hessian.as_ref().filter(|_| solution.ending.converged) else {
         return Ok(None);
     };
-    let Likelihood { design, outcomes, exec } = solver.likelihood;
-    let first = if outcomes.functions() == 1 { 0 } else { design.columns() };
+    let Likelihood { design, classes, exec, .. } = solver.likelihood;
+    let first = if classes.functions() == 1 { 0 } else { design.columns() };
     let mut hessian = hessian.select(&(first..hessian.size).collect::<Vec<_>>());
     hessian.values.iter_mut().for_each(|value| *value *= solver.weight_unit);
     let factor = Cholesky::new(hessian, |at| solution.fixed[first + at]);

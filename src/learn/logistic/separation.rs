@@ -5,7 +5,8 @@
 
 use super::conjugate::Conjugate;
 use super::descent::{Descent, Goal, Stepper};
-use super::likelihood::{Likelihood, Work};
+use super::likelihood::Likelihood;
+use super::passes::{Answer, Block, Request, Work};
 use crate::Result;
 use crate::linalg::Symmetric;
 
@@ -35,35 +36,9 @@ impl Margins {
     const NONE: Self = Self { narrowed: 0.0, widened: 0.0, least: f64::INFINITY };
 
     fn of(likelihood: &Likelihood, parameters: &[f64], direction: &[f64]) -> Result<Self> {
-        let join = |a: Self, b: Self| Self {
-            narrowed: a.narrowed.max(b.narrowed),
-            widened: a.widened.max(b.widened),
-            least: a.least.min(b.least),
-        };
-        let (functions, mut plain) = (likelihood.outcomes.functions(), *likelihood);
-        plain.outcomes.offset = None;
-        let start = || (Self::NONE, Work::default());
-        let parts = plain.design.fold(&plain.pass(), plain.exec, start, |tile, (found, work)| {
-            plain.read(tile, parameters, work);
-            tile.scores(direction, &mut work.spare);
-            for (row, &label) in work.labels.iter().enumerate().take(tile.places.len()) {
-                for other in (0..functions).filter(|&other| functions == 1 || other != label as usize) {
-                    let margin = |scores: &[f64]| match (functions, label) {
-                        (1, 0) => -scores[row],
-                        (1, _) => scores[row],
-                        _ => {
-                            scores[label as usize * tile.padded() + row] - scores[other * tile.padded() + row]
-                        }
-                    };
-                    let (least, widened) = (margin(&work.scores), margin(&work.spare));
-                    *found = join(
-                        *found,
-                        Self { narrowed: if least < CERTAIN { -widened } else { 0.0 }, widened, least },
-                    );
-                }
-            }
-        })?;
-        Ok(parts.into_iter().map(|part| part.0).fold(Self::NONE, join))
+        let request = Request::Margins { parameters: parameters.into(), direction: direction.into() };
+        let maxima = likelihood.ask(request)?.maxima;
+        Ok(Self { narrowed: maxima[0], widened: maxima[1], least: -maxima[2] })
     }
 
     fn only_widen(&self, slack: f64) -> bool {
@@ -74,7 +49,7 @@ impl Margins {
 /// Takes exact Newton steps until the goal is reached or the classes prove separated.
 pub fn finish(descent: &mut Descent, goal: Goal) -> Result<Ending> {
     let (objective, likelihood) = (descent.objective, &descent.objective.likelihood);
-    let suspect = SUSPECT_FALL * likelihood.outcomes.weight() / likelihood.design.rows() as f64;
+    let suspect = SUSPECT_FALL * likelihood.classes.weight() / likelihood.design.rows() as f64;
     let mut conjugate = (!likelihood.has_hessian()).then(|| Conjugate::new(f64::INFINITY));
     if conjugate.is_some()
         && let separating @ [_, ..] = &separating_alone(likelihood)?[..]
@@ -122,7 +97,7 @@ pub fn finish(descent: &mut Descent, goal: Goal) -> Result<Ending> {
                 separating = separating_alone(likelihood)?;
                 if separating.is_empty()
                     || separated.is_some_and(|margins| margins.least <= 0.0)
-                        && likelihood.outcomes.functions() == 1
+                        && likelihood.classes.functions() == 1
                 {
                     let is_complete = separated.is_some_and(|margins| margins.least > 0.0);
                     let along = if is_complete { &descent.point.parameters } else { &direction };
@@ -151,33 +126,23 @@ fn moved_columns(likelihood: &Likelihood, direction: &[f64]) -> Vec<usize> {
     sizes.iter().take_while(|(size, _)| *size > 1e-5 * sizes[0].0).map(|&(_, column)| column).collect()
 }
 
+/// The least and greatest values, and how many.
+type Span = (f64, f64, usize);
+const EMPTY: Span = (f64::INFINITY, f64::NEG_INFINITY, 0);
+
+fn join(a: Span, b: Span) -> Span {
+    (a.0.min(b.0), a.1.max(b.1), a.2 + b.2)
+}
+
 /// The columns in which some class lies wholly on one side of all the others.
 fn separating_alone(likelihood: &Likelihood) -> Result<Vec<usize>> {
-    /// The least and greatest values, and how many.
-    type Span = (f64, f64, usize);
-    const EMPTY: Span = (f64::INFINITY, f64::NEG_INFINITY, 0);
-    let join = |a: Span, b: Span| (a.0.min(b.0), a.1.max(b.1), a.2 + b.2);
-    let (design, labels, classes) =
-        (likelihood.design, likelihood.outcomes.labels, likelihood.outcomes.totals.len());
-    let (columns, width) = (design.columns(), design.dense_columns());
-    let start = || vec![EMPTY; classes * columns];
-    let parts =
-        design.fold(&design.pass(4, 3 * classes * columns), likelihood.exec, start, |tile, spans| {
-            let mut add = |row: usize, column: usize, value: f64| {
-                let span = &mut spans[labels[tile.places.get(row)] as usize * columns + column];
-                *span = join(*span, (value, value, 1));
-            };
-            for (row, values) in tile.dense.chunks_exact(width).enumerate().take(tile.places.len()) {
-                values.iter().enumerate().for_each(|(column, &value)| add(row, column, value));
-            }
-            tile.each_sparse(|row, columns, values| {
-                columns.iter().zip(values).for_each(|(&at, &value)| add(row, at as usize, value))
-            });
-        })?;
+    let (design, classes) = (likelihood.design, likelihood.classes.totals.len());
+    let (columns, Answer { sums, maxima, .. }) = (design.columns(), likelihood.ask(Request::Spans)?);
+    let stored = |class: usize, column: usize| {
+        let at = class * columns + column;
+        (-maxima[2 * at], maxima[2 * at + 1], sums[0][at] as usize)
+    };
     let separates = |&column: &usize| {
-        let stored = |class: usize, column: usize| {
-            parts.iter().map(|part| part[class * columns + column]).fold(EMPTY, join)
-        };
         let with_zeros = |class| match stored(class, column) {
             span if span.2 < stored(class, 0).2 => join(span, (0.0, 0.0, 0)),
             span => span,
@@ -194,4 +159,62 @@ fn separating_alone(likelihood: &Likelihood) -> Result<Vec<usize>> {
         })
     };
     Ok((0..columns).filter(separates).collect())
+}
+
+impl Block<'_> {
+    /// The fields of [`Margins`], with the least negated.
+    pub fn margins(&self, parameters: &[f64], direction: &[f64]) -> Result<Answer> {
+        let join = |a: Margins, b: Margins| Margins {
+            narrowed: a.narrowed.max(b.narrowed),
+            widened: a.widened.max(b.widened),
+            least: a.least.min(b.least),
+        };
+        let (functions, mut plain) = (self.outcomes.functions(), *self);
+        plain.outcomes.offset = None;
+        let start = || (Margins::NONE, Work::default());
+        let parts = plain.fold(&plain.pass(), start, |tile, (found, work)| {
+            plain.read(tile, parameters, work);
+            tile.scores(direction, &mut work.spare);
+            for (row, &label) in work.labels.iter().enumerate().take(tile.places.len()) {
+                for other in (0..functions).filter(|&other| functions == 1 || other != label as usize) {
+                    let margin = |scores: &[f64]| match (functions, label) {
+                        (1, 0) => -scores[row],
+                        (1, _) => scores[row],
+                        _ => {
+                            scores[label as usize * tile.padded() + row] - scores[other * tile.padded() + row]
+                        }
+                    };
+                    let (least, widened) = (margin(&work.scores), margin(&work.spare));
+                    *found = join(
+                        *found,
+                        Margins { narrowed: if least < CERTAIN { -widened } else { 0.0 }, widened, least },
+                    );
+                }
+            }
+        })?;
+        let all = parts.into_iter().map(|part| part.0).fold(Margins::NONE, join);
+        Ok(Answer { maxima: vec![all.narrowed, all.widened, -all.least], ..Answer::default() })
+    }
+
+    /// The span of each class's stored values in each column, with the least negated.
+    pub fn spans(&self) -> Result<Answer> {
+        let (labels, classes, extent) = (self.outcomes.labels, self.outcomes.classes, self.matrix.extent());
+        let (columns, width) = (extent.columns, extent.width);
+        let start = || vec![EMPTY; classes * columns];
+        let parts = self.fold(&self.matrix.pass(4, 3 * classes * columns), start, |tile, spans| {
+            let mut add = |row: usize, column: usize, value: f64| {
+                let span = &mut spans[labels[tile.places.get(row)] as usize * columns + column];
+                *span = join(*span, (value, value, 1));
+            };
+            for (row, values) in tile.dense.chunks_exact(width).enumerate().take(tile.places.len()) {
+                values.iter().enumerate().for_each(|(column, &value)| add(row, column, value));
+            }
+            tile.each_sparse(|row, columns, values| {
+                columns.iter().zip(values).for_each(|(&at, &value)| add(row, at as usize, value))
+            });
+        })?;
+        let spans = (0..classes * columns).map(|at| parts.iter().map(|part| part[at]).fold(EMPTY, join));
+        let (ends, counts): (Vec<_>, _) = spans.map(|span| ([-span.0, span.1], span.2 as f64)).unzip();
+        Ok(Answer { sums: vec![counts], maxima: ends.into_flattened(), by_tile: Vec::new() })
+    }
 }

@@ -3,12 +3,14 @@
 use super::collinear::{self, Collinear};
 use super::conjugate::Conjugate;
 use super::descent::{Descent, Goal};
-use super::design::Design;
+use super::design::{Design, Intercept};
 use super::hessian::MOST_COEFFICIENTS;
 use super::lasso::Lasso;
-use super::likelihood::{Evaluated, Likelihood, Outcomes, first_pass};
+use super::likelihood::{Evaluated, Likelihood, Source, first_pass};
+use super::matrix::Matrix;
 use super::newton::Newton;
 use super::objective::{Objective, Point};
+use super::sample::{Classes, Outcomes};
 use super::schedule::Schedule;
 use super::separation::{self, Ending, SUSPECT_FALL};
 use super::wide_lasso::WideLasso;
@@ -27,7 +29,6 @@ pub struct Solver<'a> {
     pub likelihood: Likelihood<'a>,
     /// What a weight of 1 stands for.
     pub weight_unit: f64,
-    pub terms: usize,
     /// Whether steps count as the call's progress.
     pub reports: bool,
 }
@@ -42,7 +43,7 @@ pub struct Solution {
 
 impl Solver<'_> {
     fn objective(&self, penalty: Penalty, omitted: &[bool]) -> Objective<'_> {
-        let (design, functions) = (self.likelihood.design, self.likelihood.outcomes.functions());
+        let (design, functions) = (self.likelihood.design, self.likelihood.classes.functions());
         let prices = |price: f64, power: i32| {
             let mut prices = vec![price / self.weight_unit; design.columns()];
             if let Some(intercept) = design.intercept {
@@ -64,7 +65,7 @@ impl Solver<'_> {
     pub fn solve(&self, penalty: Penalty, mut start: Evaluated) -> Result<Solution> {
         let (likelihood, design) = (&self.likelihood, self.likelihood.design);
         if penalty == Penalty::Firth {
-            let classes = likelihood.outcomes.totals.len();
+            let classes = likelihood.classes.totals.len();
             ensure!(
                 classes == 2,
                 "penalty=\"firth\" is for two classes, but y has {classes}. Use an L2 penalty."
@@ -72,12 +73,12 @@ impl Solver<'_> {
             ensure!(
                 likelihood.has_hessian(),
                 "penalty=\"firth\" takes up to {MOST_COEFFICIENTS} coefficients, but X makes {} terms. Use an L2 penalty.",
-                self.terms
+                design.terms()
             );
         }
         let (omitted, collinear) = match penalty.shrinks() {
             true => (design.squares.iter().map(|squares| !squares.is_normal()).collect(), Vec::new()),
-            false => collinear::find(likelihood, self.terms)?,
+            false => collinear::find(likelihood)?,
         };
         let objective = self.objective(penalty, &omitted);
         let stray = start
@@ -93,7 +94,7 @@ impl Solver<'_> {
         let mut descent =
             Descent { objective: &objective, point, iterations: 0, max_iter, reports: self.reports };
 
-        let (tol, weight) = (self.settings.tol, likelihood.outcomes.weight());
+        let (tol, weight) = (self.settings.tol, likelihood.classes.weight());
         let precise =
             Goal { relative: (INFERENCE_TOLERANCE * tol).powi(2), absolute: 0.0, gradient: f64::INFINITY };
         let ending = if penalty.shrinks() {
@@ -126,9 +127,20 @@ fn descend(descent: &mut Descent, goal: Goal) -> Result<bool> {
     let design = likelihood.design;
     let is_one_block = likelihood.size() == design.dense_columns() && design.rows() >= 4 * design.columns();
     if cost > COSTLY_HESSIAN && (cost.is_infinite() || !is_one_block) {
-        let converged = match is_smooth {
-            true => descent.run(&mut Conjugate::new(2.0 * cost), goal)?,
-            false => descent.run(&mut WideLasso::new(objective, 2.0 * cost), goal)?,
+        let converged = match (is_smooth, likelihood.block()) {
+            (true, _) => descent.run(&mut Conjugate::new(2.0 * cost), goal)?,
+            (false, Some(block)) => descent.run(&mut WideLasso::new(block, 2.0 * cost), goal)?,
+            (false, None) => {
+                ensure!(
+                    cost.is_finite(),
+                    "On partitions, an L1 penalty (penalty=\"l1\" or \"elasticnet\", or l1_ratio above 0) takes up to \
+                     {MOST_COEFFICIENTS} coefficients, but this model has {}. A wider fit needs all \
+                     rows in one place. Use an L2 penalty or fewer columns, or fit on one machine.",
+                    likelihood.classes.functions()
+                        * (design.terms() + usize::from(design.intercept.is_some()))
+                );
+                false
+            }
         };
         if converged || cost.is_infinite() {
             return Ok(converged);
@@ -142,24 +154,32 @@ fn descend(descent: &mut Descent, goal: Goal) -> Result<bool> {
 }
 
 /// The best parameters with intercepts alone, and their loss where there are any.
-pub fn null_model(design: &Design, outcomes: Outcomes, exec: &Exec) -> Result<(Vec<f64>, Option<f64>)> {
-    let (mut parameters, weight) = (vec![0.0; outcomes.functions() * design.columns()], outcomes.weight());
+pub fn null_model(
+    design: &Design,
+    (classes, source): (&Classes, Source),
+    exec: &Exec,
+) -> Result<(Vec<f64>, Option<f64>)> {
+    let (mut parameters, weight) = (vec![0.0; classes.functions() * design.columns()], classes.weight());
     let Some(intercept) = design.intercept else { return Ok((parameters, None)) };
-    let logs: Vec<f64> = outcomes.totals.iter().map(|total| (total / weight).ln()).collect();
-    let mut loss = -dot(outcomes.totals, &logs);
+    let logs: Vec<f64> = classes.totals.iter().map(|total| (total / weight).ln()).collect();
+    let mut loss = -dot(&classes.totals, &logs);
     let mut intercepts = if logs.len() == 2 { vec![logs[1] - logs[0]] } else { logs };
-    if let Some(offset) = outcomes.offset {
-        let mut null = Design::null(design.rows());
+    if let Source::Here(_, outcomes @ Outcomes { offset: Some(offset), .. }) = source {
+        let matrix = Matrix::null(design.rows());
+        let source = Source::Here(&matrix, outcomes);
+        let mut null = Design::new(matrix.extent(), Default::default(), Intercept::Free, &[]);
         let mut start = vec![0.0; intercepts.len() * null.columns()];
         for (function, intercept) in intercepts.iter().enumerate() {
             let sum: f64 = offset[function..].iter().step_by(intercepts.len()).sum();
             start[function * null.columns()] = intercept - sum / design.rows() as f64;
         }
-        let start = first_pass(&mut null, outcomes, start, exec)?;
-        let (settings, likelihood) =
-            (&Logistic { tol: 1e-8, ..Logistic::default() }, Likelihood { design: &null, outcomes, exec });
+        let start = first_pass(&mut null, (classes, source), start, exec)?;
+        let (settings, likelihood) = (
+            &Logistic { tol: 1e-8, ..Logistic::default() },
+            Likelihood { design: &null, classes, source, exec },
+        );
         // The penalty has nothing to act on, and spares the checks of an unpenalised fit.
-        let best = Solver { settings, likelihood, weight_unit: 1.0, terms: 0, reports: false }
+        let best = Solver { settings, likelihood, weight_unit: 1.0, reports: false }
             .solve(Penalty::l2(1.0), start)?
             .point;
         (intercepts, loss) = (best.parameters.into_iter().step_by(null.columns()).collect(), best.loss);

@@ -1,6 +1,7 @@
-use super::likelihood::Outcomes;
+use super::passes::Request;
+use super::unordered::Unordered;
 use super::*;
-use crate::data::{Coding, Column, Rows, Table, Target};
+use crate::data::{Coding, Column, Table, Target};
 use crate::kernel::on_each_instruction_set;
 use crate::linalg::{add_scaled, difference};
 use crate::{Linear, Saved};
@@ -44,8 +45,10 @@ fn the_derivatives_are_those_of_the_loss() {
             let terms = settings.terms(data, &penalties, exec).unwrap();
             let sample = Sample::new(data, None, None).unwrap();
             let encoded = Encoded::new(&terms, &data.features);
-            let (design, first, _) = settings.begin(&encoded, &sample, &penalties, None, exec).unwrap();
-            let likelihood = Likelihood { design: &design, outcomes: sample.outcomes(), exec };
+            let (matrix, mut design) = settings.design(&encoded, sample.rows(), &penalties, exec).unwrap();
+            let (classes, source) = (&sample.classes, Source::Here(&matrix, sample.outcomes()));
+            let (first, _) = begin(&mut design, (classes, source), &terms, None, exec).unwrap();
+            let likelihood = Likelihood { design: &design, classes, source, exec };
             // The first pass was taken about other centres.
             assert_close(&first.gradient, &likelihood.evaluate(first.parameters).unwrap().gradient, 1e-12);
 
@@ -63,37 +66,46 @@ fn the_derivatives_are_those_of_the_loss() {
             let bend: Vec<_> =
                 difference(&above.gradient, &below.gradient).iter().map(|v| v / 2e-5).collect();
             assert_close(&likelihood.hessian(&at, usize::MAX).unwrap().times(&along), &bend, 1e-6);
-            assert_close(
-                &likelihood.product(&likelihood.curvature(&at).unwrap(), &along).unwrap(),
-                &bend,
-                1e-6,
-            );
+            let product = likelihood.product(&likelihood.curvature(&at).unwrap(), &along).unwrap();
+            assert_close(&product, &bend, 1e-6);
+            let afresh =
+                Request::Product { parameters: at.into(), vector: along.into(), by_tile: Cow::default() };
+            assert_eq!(likelihood.ask(afresh).unwrap().sums, [product]);
         });
     }
 }
 
 #[test]
-fn the_sums_of_two_parts_of_a_table_add_up() {
-    with_data(3, |_, data, exec| {
-        let terms = Terms::learn(data, Reference::None, false, exec).unwrap();
-        let (encoded, sample) =
-            (Encoded::new(&terms, &data.features), Sample::new(data, None, None).unwrap());
-        let [mut first, second, whole] = [0..90, 90..ROWS, 0..ROWS].map(|rows| {
-            let all = sample.outcomes();
-            let outcomes = Outcomes {
-                labels: &all.labels[rows.clone()],
-                weights: all.weights.map(|all| &all[rows.clone()]),
-                ..all
-            };
-            let design = Design::new(&encoded, Rows::Range(rows), Intercept::Penalised, false, exec).unwrap();
-            let likelihood = Likelihood { design: &design, outcomes, exec };
-            let at = likelihood.evaluate(wave(likelihood.size(), 0.4)).unwrap();
-            [vec![at.loss], at.gradient, likelihood.hessian(&at.parameters, usize::MAX).unwrap().values]
-                .concat()
-        });
-        add_scaled(&mut first, 1.0, &second);
-        assert_close(&first, &whole, 1e-11);
-    });
+fn an_unordered_sum_is_close_and_the_same_in_any_grouping() {
+    let of = |values: &[f64]| {
+        let mut sum = Unordered::default();
+        values.iter().for_each(|&value| sum.add(value.into()));
+        sum
+    };
+    for value in [0.0, 5e-324, -f64::MIN_POSITIVE, 0.1, -3e77, f64::MAX, f64::INFINITY, f64::NEG_INFINITY] {
+        assert_eq!(of(&[value]).value(), value);
+    }
+    assert_eq!(of(&[1e20, 3.0, -1e20]).value(), 3.0);
+    assert!(
+        of(&[f64::INFINITY, 1.0, f64::NEG_INFINITY]).value().is_nan()
+            && of(&[1.0, f64::NAN]).value().is_nan()
+    );
+
+    // These are multiples of 2⁻⁴⁰, so integers give their exact sum.
+    let units: Vec<i128> =
+        wave(500, 0.7).iter().zip(0..).map(|(value, at)| ((value * 1e15) as i128) << (at % 25)).collect();
+    let values: Vec<f64> = units.iter().map(|&units| units as f64 * 2_f64.powi(-40)).collect();
+    assert_eq!(of(&values).value(), units.iter().sum::<i128>() as f64 * 2_f64.powi(-40));
+
+    let mut values: Vec<f64> =
+        wave(500, 0.7).iter().zip(wave(500, 1.3)).map(|(a, b)| a * (60.0 * b).exp()).collect();
+    let expected = of(&values).value();
+    values.sort_by(f64::total_cmp);
+    for size in [1, 7, 200] {
+        let mut sum = Unordered::default();
+        values.rchunks(size).for_each(|group| sum.add(of(group)));
+        assert_eq!(sum.value().to_bits(), expected.to_bits());
+    }
 }
 
 #[test]

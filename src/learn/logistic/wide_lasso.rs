@@ -7,8 +7,8 @@ use super::entries::Compressed;
 use super::implicit::{Column, Implicit};
 use super::lasso::Model;
 use super::objective::{Objective, Point};
+use super::passes::Block;
 use crate::Result;
-
 use crate::rng::{Purpose, Rng};
 
 /// At least this many parameters may join the working set in a step.
@@ -17,7 +17,8 @@ const MOST_SWEEPS: usize = 400;
 /// Sweeps between solves of the support.
 const ROUND: usize = 3;
 
-pub struct WideLasso {
+pub struct WideLasso<'a> {
+    block: Block<'a>,
     sparse: Compressed,
     /// Copies of the dense columns that have been in the working set.
     dense: FxHashMap<usize, Vec<f64>>,
@@ -25,10 +26,10 @@ pub struct WideLasso {
     patience: f64,
 }
 
-impl WideLasso {
-    pub fn new(objective: &Objective, patience: f64) -> Self {
-        let design = objective.likelihood.design;
-        Self { sparse: design.sparse().transposed(design.columns()), dense: FxHashMap::default(), patience }
+impl<'a> WideLasso<'a> {
+    pub fn new(block: Block<'a>, patience: f64) -> Self {
+        let sparse = block.matrix.sparse.transposed(block.matrix.extent().columns);
+        Self { block, sparse, dense: FxHashMap::default(), patience }
     }
 
     fn copy_dense(&mut self, objective: &Objective, parameters: &[usize]) -> Result<()> {
@@ -42,16 +43,11 @@ impl WideLasso {
             return Ok(());
         }
         let start = || vec![Vec::new(); wanted.len()];
-        let parts = design.fold(
-            &design.pass(1, wanted.len()),
-            objective.likelihood.exec,
-            start,
-            |tile, copies| {
-                for (copy, &column) in copies.iter_mut().zip(&wanted) {
-                    copy.extend(tile.dense[column..].iter().step_by(width).take(tile.places.len()));
-                }
-            },
-        )?;
+        let parts = self.block.fold(&self.block.matrix.pass(1, wanted.len()), start, |tile, copies| {
+            for (copy, &column) in copies.iter_mut().zip(&wanted) {
+                copy.extend(tile.dense[column..].iter().step_by(width).take(tile.places.len()));
+            }
+        })?;
         for (at, column) in wanted.into_iter().enumerate() {
             self.dense.insert(column, parts.iter().map(|part| &part[at][..]).collect::<Vec<_>>().concat());
         }
@@ -94,11 +90,11 @@ fn shuffled(count: usize, sweep: usize) -> impl Iterator<Item = usize> {
     (0..count).map(move |at| rng.draw(&mut order, at))
 }
 
-impl Stepper for WideLasso {
+impl Stepper for WideLasso<'_> {
     fn direction(&mut self, objective: &Objective, point: &Point, enough: f64) -> Result<Option<Vec<f64>>> {
         let (parameters, is_whole) = working_set(objective, point);
         self.copy_dense(objective, &parameters)?;
-        let quadratic = Implicit::new(objective, point, &parameters, |column| self.column(column))?;
+        let quadratic = Implicit::new(&self.block, point, &parameters, |column| self.column(column))?;
         let mut model = Model::new(objective, point, &parameters, quadratic);
         let (mut total, mut sweeps) = (0.0, 0);
         while sweeps < MOST_SWEEPS {
