@@ -3,6 +3,7 @@
 import pickle
 import uuid
 import warnings
+from itertools import pairwise
 
 import dask
 import dask.array as da
@@ -14,12 +15,11 @@ import scipy.sparse
 import scipy.special
 import sklearn.linear_model
 import statsmodels.api as sm
+import weald.dask
 from dask.sizeof import sizeof
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-
-import weald.dask
 from weald.dask import _logistic
 from weald.linear_model import CollinearityWarning, LogisticRegression, SeparationWarning
 
@@ -52,7 +52,7 @@ def sparse(rows, columns, per_row, classes=2):
 
 def split(values, cuts=CUTS):
     ends = [round(cut * values.shape[0]) for cut in cuts]
-    parts = [values[start:end] for start, end in zip(ends, ends[1:], strict=False)]
+    parts = [values[start:end] for start, end in pairwise(ends)]
     if isinstance(values, pd.DataFrame | pd.Series):
         with dask.config.set({"dataframe.convert-string": False}):
             return dd.from_delayed([dask.delayed(part) for part in parts], meta=values[:0])

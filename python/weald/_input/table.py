@@ -90,7 +90,7 @@ def from_sparse(X: Any) -> Table:
     _check_dimensions(X)
     X = X.tocsr()
     # Arrays that came over a network may not be aligned.
-    indices, indptr = (np.require(each, requirements="CA") for each in (X.indices, X.indptr))
+    indices, indptr = (np.require(each, None, ["C", "A"]) for each in (X.indices, X.indptr))
     return Table(X.shape, sparse=_Csr(readable(X.data), indices, indptr, X.shape))
 
 

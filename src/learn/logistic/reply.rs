@@ -55,7 +55,7 @@ impl Sums {
             ours.resize(theirs.len(), Unordered::default());
             ours.iter_mut().zip(theirs).for_each(|(ours, theirs)| ours.add(theirs.into()));
         }
-        self.maxima.resize(maxima.len(), f64::NEG_INFINITY);
+        self.maxima.resize(maxima.len().max(self.maxima.len()), f64::NEG_INFINITY);
         self.maxima.iter_mut().zip(maxima).for_each(|(ours, theirs)| *ours = ours.max(theirs));
     }
 

@@ -130,6 +130,7 @@ fn moved_columns(likelihood: &Likelihood, direction: &[f64]) -> Vec<usize> {
 type Span = (f64, f64, usize);
 const EMPTY: Span = (f64::INFINITY, f64::NEG_INFINITY, 0);
 
+#[inline(always)]
 fn join(a: Span, b: Span) -> Span {
     (a.0.min(b.0), a.1.max(b.1), a.2 + b.2)
 }
