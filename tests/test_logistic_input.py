@@ -242,14 +242,13 @@ def test_ctrl_c_stops_a_fit_and_leaves_it_unfitted(rng):
     assert not hasattr(model, "coef_")
 
 
-def test_repeated_sparse_entries_are_one_value_in_the_mean():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("beside_gap", [0, 1, np.nan])
+def test_repeated_sparse_entries_are_one_value_where_gaps_are_filled(beside_gap, rng):
     X, y = rng.normal(4, size=(200, 2)), rng.integers(0, 2, 200)
     X[:20, 0] = np.nan
-    halves = np.where(np.isnan(X), 0, X / 2)
-    entries = np.hstack([X - halves, halves]).ravel()
+    halves = np.where(np.isnan(X), beside_gap, X / 2)
+    entries = np.hstack([halves, X - halves]).ravel()
     repeated = scipy.sparse.csr_array((entries, [0, 1] * 400, np.arange(0, 801, 4)), X.shape)
-    found, expected = (
-        LogisticRegression(None, missing="indicator").fit(x, y) for x in (repeated, X)
-    )
-    np.testing.assert_allclose(found.coef_, expected.coef_, rtol=1e-8)
+    model = LogisticRegression(None, missing="indicator").fit(repeated, y)
+    assert_allclose(model.coef_, clone(model).fit(X, y).coef_, rtol=1e-8)
+    assert_allclose(model.predict_proba(repeated), model.predict_proba(X))

@@ -1,7 +1,7 @@
 //! A table read as terms: its dense numbers a tile at a time, and all else as a row's entries.
 
 use super::table::Body;
-use super::{Element, Features, Rows, Table, Terms, View};
+use super::{Csr, Element, Features, Rows, Table, Terms, View};
 use crate::kernel::memory::prefetch_far;
 use crate::kernel::rank::Float;
 use crate::kernel::tile::{LANES, Upcoming, centre_columns, centre_rows};
@@ -228,7 +228,7 @@ impl<'a> Encoded<'a> {
             Some(sparse) if terms.factors.is_empty() && terms.fills.is_none() => {
                 sparse.visit(row, &mut visit)
             }
-            Some(sparse) => sparse.visit(row, |feature, value| match &terms.fills {
+            Some(sparse) => visit_with_whole_gaps(sparse, row, |feature, value| match &terms.fills {
                 _ if terms.schema.levels(feature).is_some() => {}
                 Some(fills) if value.is_nan() => {
                     visit(terms.first_of(feature), fills[feature]);
@@ -284,4 +284,22 @@ impl<'a> Encoded<'a> {
             )
         }))
     }
+}
+
+/// Visits a sparse row. Repeated entries with a missing one among them are one missing value.
+#[inline(always)]
+fn visit_with_whole_gaps(sparse: &Csr, row: usize, mut visit: impl FnMut(usize, f64)) {
+    if sparse.ascends(row) {
+        return sparse.visit(row, visit);
+    }
+    let mut gaps = Vec::new();
+    sparse.visit(row, |feature, value| gaps.extend(value.is_nan().then_some((feature, false))));
+    gaps.sort_unstable();
+    gaps.dedup();
+    sparse.visit(row, |feature, value| {
+        let gap = gaps.binary_search_by_key(&feature, |gap| gap.0);
+        if !gap.is_ok_and(|at| !value.is_nan() || std::mem::replace(&mut gaps[at].1, true)) {
+            visit(feature, value);
+        }
+    });
 }

@@ -77,6 +77,18 @@ impl<'a> Csr<'a> {
         self.entries(row).map(|at| self.indices.get(at))
     }
 
+    /// Whether a row's columns ascend, so that none is repeated.
+    #[inline(always)]
+    pub(super) fn ascends(&self, row: usize) -> bool {
+        fn rises<T: Ord>(all: &[T]) -> bool {
+            all.iter().zip(all.get(1..).unwrap_or_default()).fold(true, |rises, (a, b)| rises & (a < b))
+        }
+        match self.indices {
+            Indices::I32(indices) => rises(&indices[self.entries(row)]),
+            Indices::I64(indices) => rises(&indices[self.entries(row)]),
+        }
+    }
+
     #[inline(always)]
     pub fn visit(&self, row: usize, mut visit: impl FnMut(usize, f64)) {
         let entries = self.entries(row);

@@ -125,6 +125,10 @@ fn means(data: &Dataset, exec: &Exec) -> Result<Vec<Mean>> {
         exec.check()?;
         if let Some(sparse) = data.features.sparse() {
             for (place, row) in (start..).zip(rows.iter()) {
+                if sparse.ascends(row) {
+                    sparse.visit(row, |feature, value| means[feature].add(value, weight(data, place)));
+                    continue;
+                }
                 // A row's repeated entries make one value.
                 sparse.visit(row, |feature, value| *summed[feature].get_or_insert(0.0) += value);
                 for feature in sparse.columns_in(row) {
