@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeAlias, final
 
 import numpy as np
@@ -15,6 +15,7 @@ __all__ = [
     "Calibration",
     "Census",
     "Explainer",
+    "LogisticPartition",
     "Model",
     "Piece",
     "Posterior",
@@ -34,6 +35,7 @@ __all__ = [
     "fit_forest_drawn",
     "fit_forest_part",
     "fit_logistic",
+    "fit_logistic_partitions",
     "fit_logistic_paths",
     "forest_features",
     "forest_samples",
@@ -146,6 +148,23 @@ class Explainer:
     ) -> tuple[NDArray[np.uintp], _Floats, list[float], list[str]]: ...
 
 @final
+class LogisticPartition:
+    def __new__(cls, data: bytes) -> Self: ...
+    def needs_table(self) -> bool: ...
+    @staticmethod
+    def survey(training: Training, first: int, request: bytes, threads: int) -> bytes: ...
+    @staticmethod
+    def arrange(
+        training: Training, first: int, request: bytes, threads: int
+    ) -> LogisticPartition: ...
+    @staticmethod
+    def reply(
+        partitions: Sequence[tuple[LogisticPartition, Table | None]], request: bytes, threads: int
+    ) -> bytes: ...
+    @staticmethod
+    def join(replies: Sequence[bytes]) -> bytes: ...
+
+@final
 class Terms:
     def __new__(cls, data: bytes) -> Self: ...
     @staticmethod
@@ -244,6 +263,14 @@ def fit_forest_drawn(
 def join_forests(first: Model, *others: Model) -> Model: ...
 def fit_logistic(
     training: Training,
+    settings: _Settings,
+    strengths: _Penalty,
+    start: _Coefficients | None,
+    threads: int,
+    progress: _Progress,
+) -> dict[str, Any]: ...
+def fit_logistic_partitions(
+    cluster: Any,
     settings: _Settings,
     strengths: _Penalty,
     start: _Coefficients | None,

@@ -24,6 +24,8 @@ class Look(NamedTuple):
     rows: int
     #: The rows of positive weight.
     present: int
+    #: The sum of the sample weights, without the classes' own, if there are any.
+    weight: float | None
     bytes: int
     #: The columns of text or categories.
     coded: frozenset[int]
@@ -75,6 +77,7 @@ class Reader:
                 return None, None, None
             layout, training, classes = self.read(partition)
             census = _core.Census.of(training, self.threads()) if training.n_present else None
+        given = targets.read_some_weights(partition.sample_weight, len(training.y))
         weights, columns = training.weights, training.table.columns or ()
         labels = (training.y if weights is None else training.y[weights > 0]).T
         outputs = list(enumerate(training.n_classes))
@@ -82,6 +85,7 @@ class Reader:
             layout,
             len(training.y),
             training.n_present,
+            None if given is None else float(given.sum()),
             sizeof(tuple(partition)),
             frozenset(i for i, each in enumerate(columns) if each.values is not None),
             classes,
@@ -127,6 +131,9 @@ class Survey:
     labels: list[Any]
     #: By number, every partition that has rows, of any weight, and what it holds.
     with_rows: dict[int, tuple[Any, Look]]
+    #: Of all partitions, as in `Look`.
+    rows: int
+    weight: float | None
 
     @classmethod
     def take(cls, estimator: Base, partitions: list[Any], job: Job) -> Self:
@@ -157,6 +164,8 @@ class Survey:
             list(kept.values()),
             [labels[i] for i in kept],
             {i: (partitions[i], look) for i, look in enumerate(looks) if look is not None},
+            sum(look.rows for look in seen),
+            None if seen[0].weight is None else sum(look.weight or 0 for look in seen),
         )
 
     def visit(self, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
