@@ -96,7 +96,9 @@ pub fn scatter_by_column<S: Simd, T: Copy + Into<usize>, const COPIED: bool>(
             add(rows[copy], &stats[copy], copy);
         }
     }
-    rest.iter().zip(stat_rest).for_each(|(&row, stat)| add(row, stat, 0));
+    for (&row, stat) in rest.iter().zip(stat_rest) {
+        add(row, stat, 0);
+    }
 }
 
 /// Adds each row to its leaf's count, weight, and weighted sums of the distance from the leaf's

@@ -139,24 +139,29 @@ unsafe fn add_first<S: Simd, C: Addend, const COLUMNS: usize, const COPY: usize>
     let scattered = rows[count - 1].wrapping_sub(rows[0]) as usize > count + count / 2;
     let ahead = if scattered { &rows[AHEAD.min(rows.len())..] } else { &[] };
     let (rows, ahead) = (&rows[..count], &ahead[..ahead.len().min(count)]);
-    let mut add = |place: usize, row: usize| {
-        // SAFETY: the caller's promise, and `place` is under `count`.
-        unsafe {
-            let (bins, stat) = (bins.add(row * panel.stride), *stats.get_unchecked(row));
-            if COPY > 0 {
-                *copied.get_unchecked_mut(place) = stat;
-                copied_bins.get_unchecked_mut(place)[..COPY].copy_from_slice(&*bins.cast::<[u8; COPY]>());
+    // A closure here would be compiled without the caller's instruction set, unless inlined.
+    macro_rules! add {
+        ($place:expr, $row:expr) => {
+            // SAFETY: the caller's promise, and the place is under `count`.
+            unsafe {
+                let (bins, stat) =
+                    (bins.add($row as usize * panel.stride), *stats.get_unchecked($row as usize));
+                if COPY > 0 {
+                    *copied.get_unchecked_mut($place) = stat;
+                    copied_bins.get_unchecked_mut($place)[..COPY]
+                        .copy_from_slice(&*bins.cast::<[u8; COPY]>());
+                }
+                add_row(simd, &*bins.cast(), stat, cells);
             }
-            add_row(simd, &*bins.cast(), stat, cells);
-        }
-    };
+        };
+    }
     for (place, (&row, &coming)) in rows.iter().zip(ahead).enumerate() {
         prefetch(bins.wrapping_add(coming as usize * panel.stride));
         prefetch(stats.as_ptr().wrapping_add(coming as usize));
-        add(place, row as usize);
+        add!(place, row);
     }
-    for (place, &row) in rows.iter().enumerate().skip(ahead.len()) {
-        add(place, row as usize);
+    for (place, &row) in (ahead.len()..).zip(&rows[ahead.len()..]) {
+        add!(place, row);
     }
 }
 
