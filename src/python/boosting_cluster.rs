@@ -44,6 +44,8 @@ pub fn next_holding(
 #[pyclass(name = "BoostingPlan", module = "weald._core", frozen)]
 pub struct PyBoostingPlan(Plan);
 
+type Sketched<'py> = (Vec<Vec<u8>>, Bound<'py, PyArray1<u32>>);
+
 /// From the runs of features.
 fn all_edges(runs: &[PyBackedBytes]) -> Result<Vec<Edges>> {
     Ok(runs.iter().map(|run| wire::read(run)).collect::<Result<Vec<Vec<Edges>>>>()?.concat())
@@ -99,7 +101,7 @@ impl PyBoostingPlan {
         threads: usize,
         number: usize,
         shares: usize,
-    ) -> PyResult<(Vec<Vec<u8>>, Bound<'py, PyArray1<u32>>)> {
+    ) -> PyResult<Sketched<'py>> {
         let mut training = training.borrow()?;
         let (sketches, held) = Call::on(threads).run(py, |exec| {
             let (sketches, held) = self.0.sketch(number, &training.dataset(None, exec)?, shares, exec)?;

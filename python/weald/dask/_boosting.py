@@ -14,7 +14,7 @@ from ..ensemble._boosting_regressor import calibrate
 from ..ensemble._hist_boosting import HistBoosting
 from ._job import FAN_IN, Job, whole, worker_threads
 from ._pieces import Pieces
-from ._survey import Survey, numbers_among
+from ._survey import Survey, by_partition, numbers_among
 
 
 def check(estimator: HistBoosting) -> None:
@@ -62,14 +62,15 @@ def fit(estimator: HistBoosting, survey: Survey, job: Job) -> None:
     numbers, each = range(len(rows)), [shared] * len(rows)
 
     held = np.subtract(rows, plan.training_rows)
-    kept = _by_partition(_intervals.places_of_at_most(_intervals.ROWS_IN_A_FIT, held.sum()), held)
-    marked = _by_partition(_intervals.marked_places(sum(rows)), rows)
+    kept = by_partition(_intervals.places_of_at_most(_intervals.ROWS_IN_A_FIT, held.sum()), held)
+    marked = by_partition(_intervals.marked_places(sum(rows)), rows)
     visits = survey.visit(_sketch, each, numbers, kept, marked)
     held_out, hashes, *sketches = job.compute_items(visits, 2 + shares)
     edges = _edges(job.compute([shared])[0], sketches, job)
     del sketches
 
-    pieces = Pieces(job.compute(survey.visit(_bin, each, numbers, [whole(edges)] * len(rows))), job)
+    visits = survey.visit(_bin, each, numbers, [whole(edges)] * len(rows))
+    pieces = Pieces(job.compute(visits), rows, job)
     with progress_bar(estimator, estimator.max_iter) as progress:
         classes = None if present is None else len(present)
         model, history = plan.fit(settings, classes, edges, pieces.ask, progress)
@@ -83,13 +84,6 @@ def fit(estimator: HistBoosting, survey: Survey, job: Job) -> None:
         if held.any():
             fitted |= job.submit(_calibrate, model, job.n_jobs, *held_out).result()
     estimator._adopt_boosted(model, history, survey.layout, survey.classes, fitted)
-
-
-def _by_partition(places: Array, sizes: Any) -> list[Array]:
-    """Places among all rows, which ascend, as places in each partition."""
-    firsts = np.cumsum(sizes) - sizes
-    parts = np.split(places, np.searchsorted(places, firsts[1:]))
-    return [part - first for part, first in zip(parts, firsts, strict=True)]
 
 
 def _holdings(

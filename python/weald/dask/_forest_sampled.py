@@ -5,7 +5,6 @@ together is one draw from the whole table. They depend on the seed, the tree and
 """
 
 from functools import partial
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from ..ensemble._averaging import SAMPLED
 from ._forest_memory import Memory
 from ._forest_parts import Parts, alone
 from ._job import whole, worker_threads
-from ._survey import Survey
+from ._survey import Survey, by_partition
 
 
 class Order(NamedTuple):
@@ -87,10 +86,9 @@ def _remedy(memory: Memory, also: str = "") -> str:
 
 def _marked(survey: Survey) -> list[Array]:
     """For each partition, the places among its present rows of those that a regressor remembers."""
-    ends = np.cumsum([0, *(look.present for look in survey.looks)])
-    count = 0 if survey.classes else min(ends[-1], _intervals.FINGERPRINTS)
-    places = np.arange(count) * ends[-1] // max(count, 1)
-    return [places[(start <= places) & (places < end)] - start for start, end in pairwise(ends)]
+    rows = [look.present for look in survey.looks]
+    places = _intervals.marked_places(sum(rows))
+    return by_partition(places[:0] if survey.classes else places, rows)
 
 
 def _weigh(
@@ -146,11 +144,11 @@ def _grow_wave(
 ) -> None:
     """`orders` is by worker, tree and partition. The workers keep nothing of a wave."""
     by_class, n_jobs = parts.forest.bootstrap == "balanced", parts.forest.n_jobs
-    by_partition = [
+    own_orders = [
         whole([[tree[at] for tree in own] for own in orders]) for at in range(len(survey.looks))
     ]
     pieces = parts.job.compute_items(
-        survey.visit(partial(_draw, by_class), by_partition), len(shares)
+        survey.visit(partial(_draw, by_class), own_orders), len(shares)
     )
     models = [
         parts.submit(worker, partial(_grow_trees, settings, n_jobs), trees, *own)

@@ -77,14 +77,40 @@ class Job:
             futures = [self.submit(join, *first, *futures[at : at + FAN_IN]) for at in starts]
         return list(futures)
 
-    def by_worker(self, futures: Sequence[Any]) -> list[list[Any]]:
-        """The futures, once they are done, grouped by the worker that holds them."""
+    def _holders(self, futures: Sequence[Any]) -> list[str | None]:
+        """A worker that holds each future, once all are done."""
         with self.client.as_current():
             distributed.wait(futures)
         for future in futures:
             if future.status != "finished":
                 future.result()  # It raises, or waits while a lost one is made again.
-        holders, groups = self.client.who_has(futures), dict[Any, list[Any]]()
-        for future in futures:
-            groups.setdefault(min(holders.get(future.key, ()), default=None), []).append(future)
+        holders = self.client.who_has(futures)
+        return [min(holders.get(future.key, ()), default=None) for future in futures]
+
+    def by_worker(self, futures: Sequence[Any]) -> list[list[Any]]:
+        """The futures, grouped by the worker that holds them."""
+        groups = dict[str | None, list[Any]]()
+        for holder, future in zip(self._holders(futures), futures, strict=True):
+            groups.setdefault(holder, []).append(future)
         return list(groups.values())
+
+    def even_out(self, futures: Sequence[Any], sizes: Sequence[int]) -> list[Any]:
+        """The same values, after moving those that would keep one worker busy the longest."""
+        holders, threads, moved = self._holders(futures), self.workers(), list(futures)
+        loads = dict.fromkeys(threads, 0)
+        for holder, size in zip(holders, sizes, strict=True):
+            if holder in loads:
+                loads[holder] += size
+        even = sum(sizes) / sum(threads.values())
+        for at in sorted(range(len(moved)), key=lambda at: -sizes[at]):
+            source, size = holders[at], sizes[at]
+            target = min(loads, key=lambda worker: (loads[worker] + size) / threads[worker])
+            after = max(even, (loads[target] + size) / threads[target])
+            if source in loads and loads[source] / threads[source] > after:
+                loads[source], loads[target] = loads[source] - size, loads[target] + size
+                moved[at] = self.submit(_same, moved[at], workers=target, allow_other_workers=True)
+        return moved
+
+
+def _same(value: Any) -> Any:
+    return value

@@ -238,6 +238,13 @@ def numbers_among(own: Array, classes: Array) -> Array:
     return targets.read_labels(own[:, None], [classes])[0][:, 0]
 
 
+def by_partition(places: Array, sizes: Any) -> list[Array]:
+    """Places among all rows, which ascend, as places in each partition."""
+    firsts = np.cumsum(sizes) - sizes
+    parts = np.split(places, np.searchsorted(places, firsts[1:]))
+    return [part - first for part, first in zip(parts, firsts, strict=True)]
+
+
 def _by_class(looks: list[Look], field: str, classes: list[Array], output: int) -> Array:
     sums = np.zeros(len(classes[output]))
     for look in looks:

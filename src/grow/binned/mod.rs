@@ -26,7 +26,7 @@ pub use columns::Interactions;
 use decider::{Decider, Histogram, Scratch};
 pub use exact::{Exact, ExactTree};
 use remote::RemoteSplitter;
-pub use remote::{Ask, Batch};
+pub use remote::{Ask, Batch, Sums};
 pub use shard::Shard;
 use splitter::BinnedSplitter;
 

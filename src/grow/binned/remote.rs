@@ -38,31 +38,54 @@ pub struct Batch {
     pub filled: Vec<usize>,
 }
 
+/// Runs of integers that all of a machine's shards add to.
+pub struct Sums {
+    runs: Vec<Mutex<Vec<i64>>>,
+    spare: Mutex<Vec<Scratch>>,
+}
+
+impl Sums {
+    pub fn new(runs: usize, width: usize) -> Self {
+        Self { runs: (0..runs).map(|_| Mutex::new(vec![0; width])).collect(), spare: Mutex::default() }
+    }
+
+    /// Adds to a run, from its `first` group of `N` on.
+    #[inline(always)]
+    pub fn add<const N: usize>(&self, run: usize, first: usize, values: impl Iterator<Item = [i64; N]>) {
+        let mut run = self.runs[run].lock().expect("a worker panicked");
+        for (sum, value) in run.as_chunks_mut::<N>().0[first..].iter_mut().zip(values) {
+            sum.iter_mut().zip(value).for_each(|(sum, value)| *sum += value);
+        }
+    }
+
+    pub fn finish(self) -> Vec<i64> {
+        self.runs.into_iter().flat_map(|run| run.into_inner().expect("a worker panicked")).collect()
+    }
+}
+
 impl Batch {
     /// How many integers each filled node gives.
     pub fn width(bins: &Bins) -> usize {
         3 + 3 * bins.edges.iter().map(|edges| edges.missing_bin() + 1).sum::<usize>()
     }
 
-    /// Moves one shard's rows, and adds them to the filled nodes' `sums`.
-    pub fn apply(&self, shard: &mut Shard, (bins, groups): (&Bins, &[Group]), sums: &[Mutex<Vec<i64>>]) {
+    /// Moves one shard's rows, and adds them to a run of `sums` for each filled node.
+    pub fn apply(&self, shard: &mut Shard, (bins, groups): (&Bins, &[Group]), sums: &Sums) {
         if self.begins_tree {
             shard.begin(self.output, &self.quantizer);
         }
         self.splits.iter().for_each(|(node, rule)| shard.router.split(*node, &route(rule, bins)));
-        let (mut scratch, starts) =
-            (Scratch::default(), cell_starts(bins, &Vec::from_iter(0..bins.edges.len())));
-        for (&node, sums) in self.filled.iter().zip(sums) {
-            let add = |first: usize, values: &mut dyn Iterator<Item = [i64; 3]>| {
-                let mut sums = sums.lock().expect("a worker panicked");
-                for (sum, value) in sums.as_chunks_mut::<3>().0[first..].iter_mut().zip(values) {
-                    *sum = [0, 1, 2].map(|lane| sum[lane] + value[lane]);
-                }
-            };
-            if shard.router.rows_of(node).is_empty() {
-                continue;
-            }
-            add(0, &mut self.squares_scale.iter().map(|scales| shard.squares(node, self.output, scales).0));
+        let spare = || sums.spare.lock().expect("a worker panicked");
+        let (popped, starts) = (spare().pop(), cell_starts(bins, &Vec::from_iter(0..bins.edges.len())));
+        let mut scratch = popped.unwrap_or_default();
+        for (run, &node) in
+            self.filled.iter().enumerate().filter(|(_, node)| !shard.router.rows_of(**node).is_empty())
+        {
+            sums.add(
+                run,
+                0,
+                self.squares_scale.iter().map(|scales| shard.squares(node, self.output, scales).0),
+            );
             for group in groups {
                 let Scratch { fill, cells, .. } = &mut scratch;
                 cells.clear();
@@ -71,10 +94,15 @@ impl Batch {
                 complete(group, cells);
                 for (place, &column) in group.columns.iter().enumerate() {
                     let cells = cells[group.cells_of(place)].iter();
-                    add(1 + starts[column], &mut cells.map(|cell| cell.parts(self.quantizer.count_bits)));
+                    sums.add(
+                        run,
+                        1 + starts[column],
+                        cells.map(|cell| cell.parts(self.quantizer.count_bits)),
+                    );
                 }
             }
         }
+        spare().push(scratch);
     }
 }
 

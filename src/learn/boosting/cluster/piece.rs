@@ -1,7 +1,5 @@
 //! One partition's binned rows and their scores.
 
-use std::sync::Mutex;
-
 use serde::{Deserialize, Serialize};
 
 use super::Plan;
@@ -9,7 +7,7 @@ use super::message::{Against, Answer, Reply, Request, Step};
 use crate::data::bins::{Bins, Edges};
 use crate::data::groups::{Group, groups};
 use crate::data::{Dataset, Target};
-use crate::grow::binned::{Batch, Shard};
+use crate::grow::binned::{Batch, Shard, Sums};
 use crate::grow::evidence::{moments, totals};
 use crate::kernel::math::sum;
 use crate::learn::boosting::Part;
@@ -93,9 +91,6 @@ impl Side {
     }
 }
 
-/// The sums of one step, which all of a machine's pieces add to.
-type Sums = Vec<Mutex<Vec<i64>>>;
-
 impl Piece {
     pub fn new(plan: &Plan, number: usize, data: &Dataset, edges: &[Edges], exec: &Exec) -> Result<Self> {
         let (train, held) = plan.parts(number, data);
@@ -131,31 +126,23 @@ impl Piece {
         }
         let width =
             pieces.iter().find_map(|piece| piece.train.as_ref()).map_or(0, |train| Batch::width(&train.bins));
-        let zeros = |step: &Step| -> Sums {
-            let (count, width) = match step {
-                Step::Grow(batch) => (batch.filled.len(), width),
-                Step::Leaves(_, nodes, _) => (1, 4 * nodes.len()),
-                _ => (0, 0),
-            };
-            (0..count).map(|_| Mutex::new(vec![0; width])).collect()
+        let zeros = |step: &Step| match step {
+            Step::Grow(batch) => Sums::new(batch.filled.len(), width),
+            Step::Leaves(_, nodes, _) => Sums::new(1, 4 * nodes.len()),
+            _ => Sums::new(0, 0),
         };
+        let unused = Sums::new(0, 0);
         let sums: Vec<Sums> = request.steps.iter().map(zeros).collect();
         // With few pieces, the threads share each one by its shards instead.
         let served = exec.map_if(pieces.len() >= 4 * exec.threads(), pieces, |piece, _| {
             piece.served = None;
-            request.replayed.iter().try_for_each(|step| piece.take(step, &[], exec).map(drop))?;
+            request.replayed.iter().try_for_each(|step| piece.take(step, &unused, exec).map(drop))?;
             let floats = request.steps.iter().zip(&sums).map(|(step, sums)| piece.take(step, sums, exec));
             let floats = floats.collect::<Result<Vec<_>>>()?;
             piece.served = Some(request.number);
             Ok((piece.number, floats))
         });
-        let reply = |sums: Sums| Reply {
-            integers: sums
-                .into_iter()
-                .flat_map(|sums| sums.into_inner().expect("a worker panicked"))
-                .collect(),
-            floats: Vec::new(),
-        };
+        let reply = |sums: Sums| Reply { integers: sums.finish(), floats: Vec::new() };
         let mut replies: Vec<Reply> = sums.into_iter().map(reply).collect();
         for (number, floats) in served.into_iter().collect::<Result<Vec<_>>>()? {
             let given = replies.iter_mut().zip(floats).filter(|(_, floats)| !floats.is_empty());
@@ -165,7 +152,7 @@ impl Piece {
     }
 
     /// Adds the step's integers to `sums`, and returns its floats.
-    fn take(&mut self, step: &Step, sums: &[Mutex<Vec<i64>>], exec: &Exec) -> Result<Vec<f64>> {
+    fn take(&mut self, step: &Step, sums: &Sums, exec: &Exec) -> Result<Vec<f64>> {
         exec.check()?;
         let Self { number, place: [first, all], loss, train, held, groups, is_marked, .. } = self;
         match (step, train) {
@@ -239,8 +226,7 @@ impl Piece {
                 let mark = |shard: &mut Shard| shard.router.mark(nodes.iter().copied().zip(0..));
                 let own =
                     leaf_integers((shards, weights.as_deref()), *output, (nodes.len(), *scales), mark, exec);
-                let mut sums = sums[0].lock().expect("a worker panicked");
-                sums.iter_mut().zip(own.as_flattened()).for_each(|(sum, own)| *sum += own);
+                sums.add(0, 0, own.into_iter());
             }
         }
         Ok(Vec::new())
