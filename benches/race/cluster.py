@@ -1,9 +1,11 @@
 """Boosting from Parquet on a local Dask cluster, beside xgboost.dask and lightgbm.dask.
 
-Each library gets a fresh cluster of the same shape, whose workers cannot hold the table alone.
+Each library gets a fresh cluster of the same workers. weald's have a memory limit under the
+table's size. The peers need more than that, so theirs have none.
 """
 
 import argparse
+import resource
 import subprocess
 import sys
 import tempfile
@@ -78,20 +80,22 @@ CONTENDERS: dict[str, Callable[..., Any]] = {
 
 def lap(name: str, folder: str, rounds: int, limit: int) -> None:
     threads = max(1, CORES // WORKERS)
-    options = {"memory_limit": limit, "dashboard_address": "127.0.0.1:0"}
+    options = {"memory_limit": limit if name == "weald" else 0, "dashboard_address": "127.0.0.1:0"}
     with Client(n_workers=WORKERS, threads_per_worker=threads, **options) as client:
         library = name.partition("-")[0]
         client.run(lambda: __import__(f"{library}.dask") and None)
         __import__(f"{library}.dask")
         start, table = time.perf_counter(), dd.read_parquet(folder)
+        if name != "weald":  # They refuse the partitions that Dask makes of y alone.
+            table = table.persist()
         model = CONTENDERS[name](client, table[COLUMNS], table["y"], rounds)
         seconds = time.perf_counter() - start
+        peak = max(client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss).values())
     test = frame(TEST_ROWS, 0)
     X = test[COLUMNS]
     chance = model.inplace_predict(X) if name == "xgboost" else model.predict_proba(X)[:, 1]
-    print(
-        f"{name:19}fit {seconds:7.1f} s  Brier score {2 * np.mean((chance - test['y']) ** 2):.5f}"
-    )
+    error = 2 * np.mean((chance - test["y"]) ** 2)
+    print(f"{name:19}fit {seconds:6.1f} s  worker {peak / 1e6:.2f} GB  Brier score {error:.5f}")
 
 
 def main() -> None:

@@ -208,14 +208,17 @@ impl Prefixes {
         let (counts, others) = self.values.split_at_mut(self.stride);
         let (weights, sums) = others.split_at_mut(self.stride);
         let lanes = counts.as_chunks_mut().0.iter_mut().zip(weights.as_chunks_mut().0);
-        let mut running = i64x2::splat(simd, 0);
+        let mut running = i64x4::splat(simd, 0);
         for (four, ((count, weight), sum)) in cells.iter_mut().zip(lanes.zip(sums.as_chunks_mut().0)) {
-            let first = running + i64x2::simd_from(simd, four[0].0);
+            // Only one add waits for the four before.
+            let first = i64x2::simd_from(simd, four[0].0);
             let second = first + i64x2::simd_from(simd, four[1].0);
             let third = second + i64x2::simd_from(simd, four[2].0);
-            running = third + i64x2::simd_from(simd, four[3].0);
+            let fourth = third + i64x2::simd_from(simd, four[3].0);
             *four = [Cell::default(); 4];
-            let (packed, total) = first.combine(second).deinterleave(third.combine(running));
+            let (packed, total) =
+                (running + first.combine(second)).deinterleave(running + third.combine(fourth));
+            running += fourth.combine(fourth);
             *sum = float(total);
             *count = float(packed & ((1i64 << count_bits) - 1));
             *weight = float((packed.bitcast::<u64x4<S>>() >> count_bits).bitcast());

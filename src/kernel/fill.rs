@@ -238,6 +238,24 @@ pub fn fill_panel<S: Simd, C: Addend>(
     }
 }
 
+/// The same for rows so few that emptying a workspace would take longer than adding them.
+#[inline(always)]
+pub fn fill_directly<S: Simd>(
+    simd: S,
+    panel: Panel,
+    rows: &[u32],
+    pairs: &[Pair],
+    quantizer: &Quantizer,
+    out: &mut [Cell],
+) {
+    for &row in rows {
+        let stat = quantizer.cell(pairs[row as usize]);
+        for (cells, &bin) in panel.cells.iter().zip(&panel.bins[row as usize * panel.stride..]) {
+            stat.add_to(simd, &mut out[cells.start + usize::from(bin)]);
+        }
+    }
+}
+
 /// For each row, the cells that it falls in: `cells[starts[row]..starts[row + 1]]`.
 #[derive(Clone, Copy)]
 pub struct Listed<'a> {

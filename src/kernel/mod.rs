@@ -25,6 +25,7 @@ pub mod rank;
 pub mod scan;
 pub mod scores;
 pub mod shapley;
+pub mod sieve;
 pub mod splits;
 #[cfg(test)]
 mod tests;

@@ -55,6 +55,20 @@ pub fn scan<S: Simd, const SHUFFLED: bool>(
     least: Least,
     to_beat: f64,
 ) -> Option<Best> {
+    scan_some::<S, SHUFFLED, 1>(simd, criterion, prefixes, cuts, total, least, to_beat)
+}
+
+/// Looks at one four of cuts in `EVERY`.
+#[inline(always)]
+pub(super) fn scan_some<S: Simd, const SHUFFLED: bool, const EVERY: usize>(
+    simd: S,
+    criterion: impl Score,
+    prefixes: &Prefixes,
+    cuts: Range<usize>,
+    total: &[f64],
+    least: Least,
+    to_beat: f64,
+) -> Option<Best> {
     let padded = cuts.start..cuts.start + cuts.len().next_multiple_of(4);
     let counts = prefixes.lane(COUNT)[padded.clone()].as_chunks::<4>().0;
     let weights = prefixes.lane(WEIGHT)[padded.clone()].as_chunks::<4>().0;
@@ -62,10 +76,13 @@ pub fn scan<S: Simd, const SHUFFLED: bool>(
     let (most_count, total_weight) = (total[COUNT] - least.count, f64x4::splat(simd, total[WEIGHT]));
     let mut place = f64x4::simd_from(simd, [0.0, 1.0, 2.0, 3.0]);
     let (mut top, mut top_place) = (f64x4::splat(simd, to_beat), place);
+    let (counts, weights, sums) =
+        (counts.as_chunks::<EVERY>().0, weights.as_chunks::<EVERY>().0, sums.as_chunks::<EVERY>().0);
     for (step, ((count, weight), sum)) in counts.iter().zip(weights).zip(sums).enumerate() {
+        let (count, weight, sum) = (&count[0], &weight[0], &sum[0]);
         let (count, left_weight) = (f64x4::simd_from(simd, *count), f64x4::simd_from(simd, *weight));
         let right_weight = total_weight - left_weight;
-        let (left_sum, at) = (f64x4::simd_from(simd, *sum), cuts.start + 4 * step);
+        let (left_sum, at) = (f64x4::simd_from(simd, *sum), cuts.start + 4 * EVERY * step);
         let score = criterion.score(&Candidates { left_weight, right_weight, left_sum, total, prefixes, at });
         let allowed = count.simd_ge(least.count)
             & count.simd_le(most_count)
@@ -80,7 +97,7 @@ pub fn scan<S: Simd, const SHUFFLED: bool>(
         let better = allowed & ahead;
         top = better.select(score, top);
         top_place = better.select(order, top_place);
-        place += 4.0;
+        place += 4.0 * EVERY as f64;
     }
     let score = top.reduce_max();
     if score <= to_beat {

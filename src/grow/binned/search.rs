@@ -12,6 +12,7 @@ use crate::kernel::Simd;
 use crate::kernel::cells::{COUNT, Cell, Prefixes, SUMS, WEIGHT};
 use crate::kernel::scan::{Best, Least, NO_SCORE, scan};
 use crate::kernel::scores::{Newton, Order, Regularized};
+use crate::kernel::sieve::sieved_scan;
 use crate::rng::{Purpose, Rng};
 
 /// Count, hessian and gradient, as integers.
@@ -131,7 +132,7 @@ impl Question<'_> {
     fn scan<S: Simd>(&self, simd: S, sign: f64, prefixes: &Prefixes, cuts: Range<usize>) -> Option<Best> {
         let Regularized { l1, l2, order } = self.penalties;
         if l1 == 0.0 && self.monotonic.is_empty() {
-            scan::<_, false>(simd, Newton { l2 }, prefixes, cuts, &self.total, self.least, self.to_beat())
+            sieved_scan(simd, Newton { l2 }, prefixes, cuts, &self.total, self.least, self.to_beat())
         } else {
             scan::<_, false>(
                 simd,

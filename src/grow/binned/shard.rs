@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::data::groups::{Group, Layout};
 use crate::grow::router::Router;
 use crate::kernel::cells::Cell;
-use crate::kernel::fill::{Listed, Panel, Workspace, fill_listed, fill_panel};
+use crate::kernel::fill::{Listed, Panel, Workspace, fill_directly, fill_listed, fill_panel};
 use crate::kernel::math::{round, scale_under};
 use crate::kernel::memory::zeros;
 use crate::kernel::quantize::{Extent, Pair, Quantizer};
@@ -106,7 +106,9 @@ impl Shard {
                     stride: *stride,
                     cells: slots,
                 };
-                if quantizer.is_narrow() {
+                if 2 * rows.len() * slots.len() < cells.len() {
+                    dispatch!(simd => fill_directly(simd, panel, rows, pairs, quantizer, cells));
+                } else if quantizer.is_narrow() {
                     dispatch!(simd => fill_panel(simd, panel, rows, &self.narrow, quantizer, &mut work.0, cells));
                 } else {
                     dispatch!(simd => fill_panel(simd, panel, rows, &self.wide, quantizer, &mut work.1, cells));

@@ -1,5 +1,5 @@
 use super::*;
-use crate::kernel::fill::{Listed, PANEL_SLACK, Panel, Workspace, fill_listed, fill_panel};
+use crate::kernel::fill::{Listed, PANEL_SLACK, Panel, Workspace, fill_directly, fill_listed, fill_panel};
 use crate::kernel::quantize::{Extent, Pair, Quantizer};
 
 #[test]
@@ -28,8 +28,8 @@ fn every_layout_and_cell_width_fills_the_same_histogram() {
             for quantizer in
                 [Quantizer::wide(&extent, 2 * len), Quantizer::narrow(&extent, 2 * len).expect("even sizes")]
             {
-                let [mut naive, mut by_panel, mut by_list] =
-                    [(); 3].map(|()| vec![Cell::default(); 256 * width]);
+                let [mut naive, mut by_panel, mut by_list, mut directly] =
+                    [(); 4].map(|()| vec![Cell::default(); 256 * width]);
                 for &row in &rows {
                     cells[row as usize * width..][..width]
                         .iter()
@@ -37,6 +37,7 @@ fn every_layout_and_cell_width_fills_the_same_histogram() {
                 }
                 dispatch!(simd => {
                     fill_listed(simd, Listed { starts: &starts, cells: &cells }, &rows, &pairs, &quantizer, &mut by_list);
+                    fill_directly(simd, panel, &rows, &pairs, &quantizer, &mut directly);
                     if quantizer.is_narrow() {
                         let mut stats = vec![0; pairs.len()];
                         quantizer.pack(simd, &pairs, &mut stats);
@@ -47,7 +48,10 @@ fn every_layout_and_cell_width_fills_the_same_histogram() {
                         fill_panel(simd, panel, &rows, &stats, &quantizer, &mut Workspace::default(), &mut by_panel);
                     }
                 });
-                assert!(by_panel == naive && by_list == naive, "{len} rows of {width} with {quantizer:?}");
+                assert!(
+                    [by_panel, by_list, directly].iter().all(|cells| *cells == naive),
+                    "{len} rows of {width} with {quantizer:?}"
+                );
             }
         }
     });

@@ -1,7 +1,8 @@
 use super::*;
 use crate::kernel::cells::scatter;
 use crate::kernel::scan::{Least, NO_SCORE, scan};
-use crate::kernel::scores::{Given, Variance};
+use crate::kernel::scores::{Given, Newton, Variance};
+use crate::kernel::sieve::sieved_scan;
 
 #[test]
 fn the_scan_finds_the_first_best_cut() {
@@ -56,6 +57,31 @@ fn ties_go_to_the_first_cut_or_if_shuffled_to_the_fewest_rows() {
                 allowed().min_by_key(|&cut| (!scores[cut], counts[cut])),
             ];
             assert_eq!(found.map(|best| best.map(|best| best.cut - 1)), naive);
+        }
+    });
+}
+
+#[test]
+fn the_sieve_changes_no_result() {
+    for_each_of(&[3, 40, 500, 3000], |len, rng| {
+        for (l2, shift, least_rows) in
+            [(0.0, 0, 1.0), (0.0, 1 << 30, 1.0), (50.0, 0, 20.0), (1e9, 1 << 20, 2.0)]
+        {
+            let row = |_| Cell::new(shift + rng.below(2001) as i64 - 1000, 1 + rng.below(9) as i64, 1, 14);
+            let rows: Vec<Cell> = (0..len).map(row).collect();
+            let (mut cells, mut prefixes) = ([Cell::default(); 1024], Prefixes::new(3, 1024));
+            let (places, total) = (draws(rng, len, 1024), total_where(&rows, 14, |_| true));
+            let (least, newton) = (Least { count: least_rows, weight: 1.0 }, Newton { l2 });
+            dispatch!(simd => {
+                scatter(simd, &places, &rows, &mut cells);
+                prefixes.accumulate(simd, &mut cells, 14);
+                let top = scan::<_, false>(simd, newton, &prefixes, 3..1021, &total, least, NO_SCORE);
+                let top = top.map_or(0.0, |top| top.score);
+                for to_beat in [NO_SCORE, top / 2.0, top.next_down(), top] {
+                    let plain = scan::<_, false>(simd, newton, &prefixes, 3..1021, &total, least, to_beat);
+                    assert_eq!(sieved_scan(simd, newton, &prefixes, 3..1021, &total, least, to_beat), plain);
+                }
+            });
         }
     });
 }
