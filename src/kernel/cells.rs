@@ -9,6 +9,7 @@ use fearless_simd::{f64x4, i64x2, i64x4, prelude::*, u64x4};
 use serde::{Deserialize, Serialize};
 
 use super::math::ROUNDER;
+use super::memory::Aligned;
 
 /// A weight above a row count, then a sum of targets or gradients. One vector add updates all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -153,7 +154,7 @@ pub const SUMS: usize = 2;
 /// For each candidate cut, the totals of the rows to its left: one lane per statistic.
 #[derive(Clone, Default)]
 pub struct Prefixes {
-    values: Vec<f64>,
+    values: Aligned,
     stride: usize,
     lanes: usize,
 }
@@ -169,9 +170,7 @@ impl Prefixes {
     #[inline(always)]
     pub fn reshape(&mut self, lanes: usize, cuts: usize) {
         (self.lanes, self.stride) = (lanes, cuts.next_multiple_of(4) + 4);
-        if self.values.len() < lanes * self.stride {
-            self.values.resize(lanes * self.stride, 0.0);
-        }
+        self.values.reach(lanes * self.stride);
     }
 
     #[inline(always)]
@@ -244,7 +243,7 @@ impl Prefixes {
     /// Turns a parent's sums into those of the sibling of `child`.
     #[inline(always)]
     pub fn subtract(&mut self, child: &Self) {
-        for (value, part) in self.values.iter_mut().zip(&child.values) {
+        for (value, part) in self.values.iter_mut().zip(&*child.values) {
             *value -= part;
         }
     }

@@ -68,3 +68,42 @@ pub fn read_strided<T: Pod, U>(
         });
     }
 }
+
+/// Floats that begin at a whole vector, so that no load or store straddles two cache lines.
+#[derive(Clone, Default)]
+pub struct Aligned(Vec<Four>);
+
+#[derive(Clone, Copy)]
+#[repr(C, align(32))]
+struct Four([f64; 4]);
+
+// SAFETY: it is four floats and no padding.
+unsafe impl bytemuck::Zeroable for Four {}
+// SAFETY: likewise.
+unsafe impl bytemuck::Pod for Four {}
+
+impl Aligned {
+    /// Adds zeros until there are at least `len`.
+    #[inline(always)]
+    pub fn reach(&mut self, len: usize) {
+        if self.len() < len {
+            self.0.resize(len.div_ceil(4), Four([0.0; 4]));
+        }
+    }
+}
+
+impl std::ops::Deref for Aligned {
+    type Target = [f64];
+
+    #[inline(always)]
+    fn deref(&self) -> &[f64] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl std::ops::DerefMut for Aligned {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [f64] {
+        bytemuck::cast_slice_mut(&mut self.0)
+    }
+}

@@ -45,8 +45,9 @@ pub fn sieved_scan<S: Simd>(
             let mut hope = f64x4::splat(simd, -1.0);
             for at in (0..BLOCK).step_by(4) {
                 let left = f64x4::from_slice(simd, &weights[at..at + 4]) + newton.l2;
-                let gap = f64x4::from_slice(simd, &sums[at..at + 4]) - left * mean;
-                let excess = gap * gap + left * (left - weight) * bar;
+                // The margin also covers whether these are fused.
+                let gap = left.mul_sub(mean, f64x4::from_slice(simd, &sums[at..at + 4]));
+                let excess = gap.mul_add(gap, left * (left - weight) * bar);
                 let beyond = (f64x4::from_slice(simd, &counts[at..at + 4]) - middle).abs();
                 hope = hope.max(excess.min(f64x4::splat(simd, middle - least.count) - beyond));
             }
