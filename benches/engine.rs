@@ -14,6 +14,7 @@ use weald::kernel::partition::{SLACK, Sides, partition};
 use weald::kernel::quantize::{Extent, Quantizer};
 use weald::kernel::scan::{Least, NO_SCORE, scan};
 use weald::kernel::scores::Newton;
+use weald::kernel::sieve::sieved_scan;
 use weald::metrics::{Sample, Scores};
 use weald::{
     AdaBoost, Boosting, Exec, Forest, Growth, Logistic, Loss, Model, Penalty, Sampling, Saved, Size,
@@ -38,6 +39,27 @@ fn bench<R>(
     let mut group = criterion.benchmark_group(group);
     group.throughput(Throughput::Elements(elements as u64)).sample_size(10);
     group.bench_function(name, |bencher| bencher.iter(&mut work));
+}
+
+/// What the kernels could at best approach on this machine.
+fn limits(criterion: &mut Criterion) {
+    const TILE: usize = 8;
+    let bins: Vec<u8> = uniform(1024 * TILE).iter().map(|value| (value * 255.0) as u8).collect();
+    let mut cells = [[0u64; 256 + 8]; TILE];
+    bench(criterion, "limit", "an add to a cell in cache", bins.len(), || {
+        for (row, bins) in black_box(&bins).as_chunks::<TILE>().0.iter().enumerate() {
+            cells.iter_mut().zip(bins).for_each(|(column, &bin)| column[usize::from(bin)] += row as u64);
+        }
+        black_box(&mut cells);
+    });
+    let memory = vec![1u32; 1 << 27];
+    bench(
+        criterion,
+        "limit",
+        "four bytes from memory",
+        memory.len(),
+        || dispatch!(_ => black_box(&memory).iter().fold(0, |all, value| all | value)),
+    );
 }
 
 fn kernels(criterion: &mut Criterion) {
@@ -74,6 +96,13 @@ fn kernels(criterion: &mut Criterion) {
         "newton",
         1024,
         || dispatch!(simd => scan::<_, false>(simd, Newton { l2: 0.0 }, black_box(&prefixes), 0..1024, &total, least, NO_SCORE)),
+    );
+    bench(
+        criterion,
+        "scan",
+        "newton, sieved",
+        1024,
+        || dispatch!(simd => sieved_scan(simd, Newton { l2: 0.0 }, black_box(&prefixes), 0..1024, &total, least, NO_SCORE)),
     );
 
     let rows: Vec<u32> = (0..(ROWS + SLACK) as u32).map(|row| 3 * row).collect();
@@ -188,5 +217,5 @@ fn logistic(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, kernels, models, metrics, bart, logistic);
+criterion_group!(benches, limits, kernels, models, metrics, bart, logistic);
 criterion_main!(benches);

@@ -54,6 +54,20 @@ def weald(client: Client, X: Any, y: Any, rounds: int) -> Any:
     return model
 
 
+def round_trips(client: Client) -> None:
+    """What Dask's client and scheduler take to ask so many workers, who have nothing to do."""
+    from weald.dask._job import FAN_IN, Job
+
+    for workers in (WORKERS, 16, 256):
+        times = []
+        with Job(client, None) as job:
+            for _ in range(9):
+                start, answers = time.perf_counter(), job.map(abs, range(workers))
+                client.gather(job.reduce(max, answers, 0, most=FAN_IN))
+                times.append(time.perf_counter() - start)
+        print(f"  an empty round trip of {workers} tasks: {np.median(times) * 1e3:.0f} ms")
+
+
 def xgboost(client: Client, X: Any, y: Any, rounds: int) -> Any:
     from xgboost.dask import DaskXGBClassifier
 
@@ -90,6 +104,8 @@ def lap(name: str, folder: str, rounds: int, limit: int) -> None:
             table = table.persist()
         model = CONTENDERS[name](client, table[COLUMNS], table["y"], rounds)
         seconds = time.perf_counter() - start
+        if name == "weald":
+            round_trips(client)
         peak = max(client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss).values())
     test = frame(TEST_ROWS, 0)
     X = test[COLUMNS]

@@ -13,7 +13,7 @@ use crate::grow::Splitter;
 use crate::kernel::cells::{COUNT, Cell};
 use crate::model::Rule;
 use crate::rng::Rng;
-use crate::{Result, dispatch};
+use crate::{Exec, Result, dispatch};
 
 pub struct BinnedSplitter<'a> {
     pub decider: Decider<'a>,
@@ -60,16 +60,14 @@ impl BinnedSplitter<'_> {
 
         let parallel = scan_work + if by_rows { 0 } else { fill_work } >= PARALLEL_WORK;
         if by_rows {
-            let mut filled: Vec<_> = shards.iter_mut().map(|shard| shard.partial.iter_mut()).collect();
-            let inputs =
-                groups.iter().map(|_| filled.iter_mut().flat_map(Iterator::next).collect::<Vec<_>>());
-            decider.search((node, sibling), parallel, inputs, |group, mut filled, _, prefixes| {
-                let (cells, others) = filled.split_first_mut().expect("a shard");
-                dispatch!(_ => for other in others {
-                    cells.iter_mut().zip(other.iter_mut()).for_each(|(cell, other)| *cell += std::mem::take(other));
-                });
-                accumulate(group, cells, quantizer.count_bits, prefixes)
-            });
+            let (first, others) = shards.split_first_mut().expect("a shard");
+            join_partials(first, others, exec);
+            decider.search(
+                (node, sibling),
+                parallel,
+                first.partial.iter_mut(),
+                |group, cells, _, prefixes| accumulate(group, cells, quantizer.count_bits, prefixes),
+            );
         } else {
             decider.search(
                 (node, sibling),
@@ -85,6 +83,23 @@ impl BinnedSplitter<'_> {
             );
         }
     }
+}
+
+/// Moves the others' cells into the first shard's. Many shards would make that one thread's work
+/// the larger part of a node's, so they share it.
+fn join_partials<'a>(first: &'a mut Shard, others: &'a mut [Shard], exec: &Exec) {
+    let cells: usize = first.partial.iter().map(Vec::len).sum();
+    let parallel = cells * others.len() >= 2 * PARALLEL_WORK;
+    let run = if parallel { cells.div_ceil(exec.threads()).next_multiple_of(64) } else { cells.max(1) };
+    let runs = |shard: &'a mut Shard| shard.partial.iter_mut().flat_map(move |cells| cells.chunks_mut(run));
+    let mut others: Vec<_> = others.iter_mut().map(runs).collect();
+    let tasks =
+        runs(first).map(|cells| (cells, others.iter_mut().flat_map(Iterator::next).collect::<Vec<_>>()));
+    exec.map_if(parallel, tasks, |(cells, others), _| {
+        dispatch!(_ => for other in others {
+            cells.iter_mut().zip(other).for_each(|(cell, other)| *cell += std::mem::take(other));
+        })
+    });
 }
 
 impl Splitter for BinnedSplitter<'_> {
