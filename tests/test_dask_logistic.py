@@ -242,6 +242,22 @@ def test_what_reaches_the_client_does_not_grow_with_the_rows(client, monkeypatch
     assert 0 < max(sizes) < 2000
 
 
+def test_no_row_reaches_the_client(client, monkeypatch):
+    gather, got = client.gather, []
+
+    def watched(*arguments, **options):
+        got.append(gather(*arguments, **options))
+        return got[-1]
+
+    monkeypatch.setattr(client, "gather", watched)
+    X = np.random.default_rng(0).standard_normal((600, 5))
+    both(client, LogisticRegression(), X, labels_for(X))
+    seen = pickle.dumps(got)
+    cells = np.array([[cell.tobytes() in seen for cell in row] for row in X])
+    assert cells.sum(axis=0).tolist() == [1] * 5  # Each column's rough centre
+    assert not cells.all(axis=1).any()
+
+
 def test_bad_input_is_named(client):
     X, y = numbers(classes=3)
 

@@ -9,7 +9,7 @@ use super::logistic::{LogisticSettings, PyCoefficients, PyPenalty, fields, penal
 use super::table::PyTable;
 use super::training::PyTraining;
 use super::{Call, Pickled, pickle};
-use crate::logistic_partitions::{Cluster, Partition, join_replies};
+use crate::logistic_partitions::{Cluster, Partition, conclude_outline, join_replies};
 use crate::{Logistic, Result, wire};
 
 #[pyclass(name = "LogisticPartition", module = "weald._core", frozen)]
@@ -80,6 +80,12 @@ impl PyLogisticPartition {
         let replies: Vec<&[u8]> = replies.iter().map(AsRef::as_ref).collect();
         Call::on(1).run(py, |_| join_replies(&replies))
     }
+
+    #[staticmethod]
+    fn conclude_outline(py: Python, replies: Vec<PyBackedBytes>) -> PyResult<Vec<u8>> {
+        let replies: Vec<&[u8]> = replies.iter().map(AsRef::as_ref).collect();
+        Call::on(1).run(py, |_| conclude_outline(&replies))
+    }
 }
 
 /// A Python object with the methods of [`Cluster`].
@@ -110,6 +116,10 @@ impl Cluster for Carrier<'_> {
 
     fn ask(&self, request: &[u8]) -> Result<Vec<Vec<u8>>> {
         self.replies("ask", request)
+    }
+
+    fn outline(&self, request: &[u8]) -> Result<Vec<Vec<u8>>> {
+        self.replies("outline", request)
     }
 }
 

@@ -54,10 +54,16 @@ class Cluster:
         self._partitions = self._each(_arrange, request)
 
     def ask(self, request: bytes) -> list[bytes]:
+        return self._gather(self._replies(request))
+
+    def outline(self, request: bytes) -> list[bytes]:
+        return self._gather([self._job.submit(_conclude_outline, *self._replies(request))])
+
+    def _replies(self, request: bytes) -> list[Any]:
         # After a worker's death its partitions are made again elsewhere, so look each time.
         job, groups = self._job, self._job.by_worker(self._partitions)
         shared = self._share(request)
-        return self._gather([job.submit(_reply, shared, job.n_jobs, *group) for group in groups])
+        return [job.submit(_reply, shared, job.n_jobs, *group) for group in groups]
 
     def _each(self, function: Any, request: bytes) -> list[Any]:
         task, shared = dask.delayed(function, pure=False), self._share(request)
@@ -102,3 +108,7 @@ def _reply(request: bytes, n_jobs: int | None, *partitions: Arranged) -> bytes:
 
 def _join(*replies: bytes) -> bytes:
     return _core.LogisticPartition.join(replies)
+
+
+def _conclude_outline(*replies: bytes) -> bytes:
+    return _core.LogisticPartition.conclude_outline(replies)

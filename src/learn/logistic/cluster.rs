@@ -33,6 +33,10 @@ pub trait Cluster: Sync {
 
     /// The replies of [`super::partitioned::Partition::reply`], in any order and grouping.
     fn ask(&self, request: &[u8]) -> Result<Vec<Vec<u8>>>;
+
+    /// As [`Self::ask`], but the replies have rows, so the cluster makes them into one with
+    /// [`super::partitioned::conclude_outline`].
+    fn outline(&self, request: &[u8]) -> Result<Vec<Vec<u8>>>;
 }
 
 fn exchange(message: &impl Serialize, send: impl FnOnce(&[u8]) -> Result<Vec<Vec<u8>>>) -> Result<Reply> {
@@ -98,7 +102,8 @@ impl Logistic {
         merged.dedup();
         let arrangement = Arrangement { terms: terms.clone(), classes: classes.clone(), plan, merged };
         cluster.arrange(&wire::write(&arrangement))?;
-        let Reply::Outline(mut outline) = exchange(&Order::Outline(rows), |request| cluster.ask(request))?
+        let Reply::Outline(mut outline) =
+            exchange(&Order::Outline(rows), |request| cluster.outline(request))?
         else {
             return Err(out_of_turn());
         };
@@ -107,6 +112,6 @@ impl Logistic {
         let (columns, dense_terms) = (arrangement.columns(), arrangement.plan.dense_terms);
         let extent =
             Extent { rows, width: Numbers::width_for(dense_terms.len()), columns, entries: outline.entries };
-        Ok(Design::new(extent, (terms.count(), dense_terms, links), self.intercept(), &outline.taken))
+        Ok(Design::new(extent, (terms.count(), dense_terms, links), self.intercept(), &outline.middles))
     }
 }

@@ -35,15 +35,14 @@ pub enum Intercept {
 }
 
 impl Design {
-    /// Its centres are rough until [`Self::settle`]. `taken` has the dense values of the rows at
-    /// [`middle_places`].
+    /// Its centres are rough until [`Self::settle`]. The `middles` may go on past the dense terms.
     pub fn new(
         extent: Extent,
         (terms, dense_terms, links): (usize, Vec<usize>, Vec<Link>),
         intercept: Intercept,
-        taken: &[f64],
+        middles: &[(f64, f64)],
     ) -> Self {
-        let middles = (0..dense_terms.len()).map(|column| middle(&taken[column..], extent.width));
+        let middles = middles[..dense_terms.len()].iter().copied();
         let (mut centres, spreads): (Vec<_>, _) =
             if intercept == Intercept::Free { middles.collect() } else { Default::default() };
         let intercept = (intercept != Intercept::None).then_some(dense_terms.len());
@@ -121,9 +120,14 @@ pub fn middle_places(rows: usize) -> [usize; TAKEN] {
     std::array::from_fn(|at| (2 * at + 1) * rows / (2 * TAKEN))
 }
 
-/// The median of the first of `width` columns, and its spread but for the extremes.
-fn middle(taken: &[f64], width: usize) -> (f64, f64) {
-    let mut values: [f64; TAKEN] = std::array::from_fn(|row| taken[row * width]);
-    values.sort_unstable_by(f64::total_cmp);
-    (values[TAKEN / 2], values[TAKEN - 2] - values[1])
+/// Each column's median, and its spread but for the extremes. `taken` has the dense values of the
+/// rows at [`middle_places`].
+pub fn middles(taken: &[f64]) -> Vec<(f64, f64)> {
+    let width = taken.len() / TAKEN;
+    let middle = |column| {
+        let mut values: [f64; TAKEN] = std::array::from_fn(|row| taken[row * width + column]);
+        values.sort_unstable_by(f64::total_cmp);
+        (values[TAKEN / 2], values[TAKEN - 2] - values[1])
+    };
+    (0..width).map(middle).collect()
 }

@@ -35,7 +35,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 pub use collinear::Collinear;
-use design::{Design, Intercept, middle_places};
+use design::{Design, Intercept, middle_places, middles};
 use entries::{Plan, Read};
 pub use hessian::MOST_COEFFICIENTS;
 use likelihood::{Evaluated, Likelihood, Source, first_pass};
@@ -53,7 +53,7 @@ use crate::{Exec, Result};
 pub mod partitioned {
     pub use super::cluster::Cluster;
     pub use super::partition::Partition;
-    pub use super::reply::join_replies;
+    pub use super::reply::{conclude_outline, join_replies};
 }
 
 /// What is added to the weighted sum of the rows' losses.
@@ -203,7 +203,8 @@ impl Logistic {
         let places = middle_places(rows.len());
         let matrix = Matrix::new(rows, numbers, Cow::Owned(by_row), columns);
         let terms = (encoded.terms.count(), plan.dense_terms, links);
-        let design = Design::new(matrix.extent(), terms, self.intercept(), &matrix.dense_at(&places));
+        let design =
+            Design::new(matrix.extent(), terms, self.intercept(), &middles(&matrix.dense_at(&places)));
         Ok((matrix, design))
     }
 }

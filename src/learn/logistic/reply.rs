@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::design::middles;
 use super::entries::Link;
 use super::passes::Answer;
 use super::unordered::Unordered;
@@ -38,6 +39,8 @@ pub struct Outline {
     pub links: Vec<Link>,
     /// The dense values of the rows that give the rough centres.
     pub taken: Vec<f64>,
+    /// What [`conclude_outline`] makes of those rows.
+    pub middles: Vec<(f64, f64)>,
 }
 
 /// Answers joined so that it does not matter which worker has which partition.
@@ -107,4 +110,11 @@ impl Reply {
 /// One reply that stands for several to the same request.
 pub fn join_replies(replies: &[&[u8]]) -> Result<Vec<u8>> {
     Reply::of_all(replies).map(|reply| wire::write(&reply))
+}
+
+/// The outline of all partitions, with no row left in it.
+pub fn conclude_outline(replies: &[&[u8]]) -> Result<Vec<u8>> {
+    let Reply::Outline(mut outline) = Reply::of_all(replies)? else { return Err(out_of_turn()) };
+    outline.middles = middles(&std::mem::take(&mut outline.taken));
+    Ok(wire::write(&Reply::Outline(outline)))
 }
