@@ -11,6 +11,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import sklearn.ensemble
 import weald
 from conftest import start_cluster
@@ -149,8 +150,12 @@ def test_columns_of_parquet_files_are_read_together(client, tmp_path):
         table[part * 100 : part * 100 + 100].to_parquet(tmp_path / f"{part}.parquet")
     lazy = dd.read_parquet(tmp_path)
     local = clone(FAMILIES[0]).fit(table.drop(columns="y"), table["y"])
-    model = fit(FAMILIES[0], lazy.drop(columns="y"), lazy["y"], client)
-    assert pickle.dumps(model._model) == pickle.dumps(local._model)
+    apart = dd.read_parquet(tmp_path, columns=["y"])["y"]
+    for y in (lazy["y"], apart, da.from_array(table["y"].to_numpy(), chunks=100)):
+        model = fit(FAMILIES[0], lazy.drop(columns="y"), y, client)
+        assert pickle.dumps(model._model) == pickle.dumps(local._model)
+    with pytest.raises(ValueError, match="Pass a frame's columns as they are"):
+        fit(FAMILIES[0], lazy.drop(columns="y"), lazy["y"].values, client)
 
 
 def test_misaligned_rows_are_an_error(client):
@@ -169,6 +174,32 @@ def test_a_table_that_changes_between_readings_is_an_error(client):
     fickle = y.map_blocks(lambda part: np.random.default_rng().permutation(part), dtype=bool)
     with pytest.raises(ValueError, match="Persist the table"):
         fit(FAMILIES[0], X, fickle, client)
+
+
+@pytest.mark.parametrize("kind", [np.asarray, scipy.sparse.csr_array, pd.DataFrame, "text"])
+def test_x_that_is_reordered_between_readings_is_an_error(client, kind):
+    def reordered(part):
+        part = np.random.default_rng().permutation(part)
+        return np.where(part > 0, "up", "down") if kind == "text" else kind(part)
+
+    X, y = arrays()
+    with pytest.raises(ValueError, match="X, y or sample_weight changed"):
+        fit(FAMILIES[0], X.map_blocks(reordered, meta=X._meta), y, client)
+
+
+def test_a_column_has_the_type_of_all_its_values(client):
+    def fitted(*columns):
+        parts = [dask.delayed(pd.DataFrame({"c": column, "y": [0, 1]})) for column in columns]
+        table = dd.from_delayed(parts, meta={"c": float, "y": int}, verify_meta=False)
+        return fit(FAMILIES[0], table[["c"]], table["y"], client).feature_types_.tolist()
+
+    dates, gaps = pd.to_datetime(["2020-01-01", "2021-01-01"]), [np.nan, np.nan]
+    assert fitted([True, False], [3, 7]) == ["numeric"]
+    assert fitted(gaps, [True, False]) == ["boolean"]
+    assert fitted(pd.to_datetime(gaps, utc=True), [3, 7]) == ["numeric"]
+    assert fitted(gaps, ["2019-01-01", "2022-01-01"], dates) == ["datetime"]
+    with pytest.raises(ValueError, match="'c' has datetime values in some partitions, but numeric"):
+        fitted([3, 7], dates)
 
 
 def test_bad_values_are_found_by_partition(client):
@@ -198,6 +229,10 @@ def test_what_cannot_be_trained_is_named(client):
         fit(sklearn.ensemble.RandomForestClassifier(), X, y, client)
     with pytest.raises(TypeError, match="y is a ndarray, but must be a Dask"):
         fit(FAMILIES[0], X, np.zeros(1200), client)
+    with pytest.raises(TypeError, match=r"client is a LocalCluster, but must be a distributed\."):
+        fit(FAMILIES[0], X, y, client.cluster)
+    with pytest.raises(ValueError, match=r"X is a series.*to_frame"):
+        fit(FAMILIES[0], dd.from_dask_array(X[:, 0]), y, client)
     warm = clone(FAMILIES[0]).set_params(warm_start=True).fit(np.eye(2), [0, 1])
     with pytest.raises(ValueError, match="warm_start=True"):
         weald.dask.fit(warm, X, y, client=client)

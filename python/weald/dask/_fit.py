@@ -45,12 +45,19 @@ def fit(estimator: Fitted, X: Any, y: Any, sample_weight: Any = None, client: An
         )
     family.check(estimator)
     partitions = partitions_of(X, y, sample_weight)
-    with Job(client or _current_client(), estimator.n_jobs) as job:
+    with Job(_client(client), estimator.n_jobs) as job:
         family.fit(estimator, Survey.take(estimator, partitions, job), job)
     return estimator
 
 
-def _current_client() -> Any:
+def _client(given: Any) -> Any:
+    if isinstance(given, distributed.Client):
+        return given
+    if given is not None:
+        raise TypeError(
+            f"client is a {type(given).__name__}, but must be a distributed.Client. "
+            "Give the cluster or its address to distributed.Client()."
+        )
     try:
         return distributed.get_client()
     except ValueError:

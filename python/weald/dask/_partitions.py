@@ -9,7 +9,10 @@ import dask.array as da
 import dask.dataframe as dd
 
 _NAMES = ("X", "y", "sample_weight")
-_ALIGN = "Take them from one Dask collection, or partition them alike."
+_ALIGN = (
+    "Take them from one Dask collection, or partition them alike. Pass a frame's columns as they "
+    "are, because Dask may partition each one's .values or to_dask_array() in its own way."
+)
 
 
 class Partition(NamedTuple):
@@ -40,6 +43,8 @@ def by_rows(collection: Any, name: str) -> Any:
             f"{name} is a {type(collection).__name__}, but must be a Dask array, frame or series. "
             "For data in memory, call the estimator's own method."
         )
+    if name == "X" and isinstance(collection, dd.Series):
+        raise ValueError("X is a series, but needs a column for each feature. Use X.to_frame().")
     if isinstance(collection, da.Array):
         if collection.ndim not in ((2,) if name == "X" else (1, 2)):
             raise ValueError(f"{name} has shape {collection.shape}, but needs one row a sample.")
@@ -52,27 +57,37 @@ def partitions_of(X: Any, y: Any, sample_weight: Any) -> list[Any]:
     """A delayed `Partition` for each partition."""
     given = (X, y) if sample_weight is None else (X, y, sample_weight)
     collections = [by_rows(each, name) for each, name in zip(given, _NAMES, strict=False)]
-    first = collections[0]
-    for name, other in zip(_NAMES, collections, strict=False):
-        if other.npartitions != first.npartitions:
-            raise ValueError(
-                f"X and {name} are misaligned: X has {first.npartitions} partitions, but {name} "
-                f"has {other.npartitions}. {_ALIGN}"
-            )
-    if not any(isinstance(each, da.Array) for each in collections):
-        # As one expression, they share any shuffle, which could order their rows differently.
-        together = dd.map_partitions(
-            Partition,
-            *collections,
-            meta=first._meta,
-            enforce_metadata=False,
-            transform_divisions=False,
-            align_dataframes=False,
-        )
-        return list(together.to_delayed())
-    blocks = [each.to_delayed() for each in collections]
+    _check_counts([each.npartitions for each in collections])
+    # Tuning joins Parquet files by the share of their columns that is read, so not alike for all.
+    with dask.config.set({"optimization.tune.active": False}):
+        if not any(isinstance(each, da.Array) for each in collections):
+            return _together(collections)
+        blocks = [each.to_delayed() for each in collections]
     blocks = [each if isinstance(each, list) else each.ravel() for each in blocks]
+    _check_counts(list(map(len, blocks)))
     return [dask.delayed(Partition, pure=False)(*each) for each in zip(*blocks, strict=True)]
+
+
+def _check_counts(counts: list[int]) -> None:
+    for name, count in zip(_NAMES, counts, strict=False):
+        if count != counts[0]:
+            raise ValueError(
+                f"X and {name} are misaligned: X has {counts[0]} partitions, but {name} has "
+                f"{count}. {_ALIGN}"
+            )
+
+
+def _together(frames: list[Any]) -> list[Any]:
+    """As one expression, they share any shuffle, which could order their rows differently."""
+    together = dd.map_partitions(
+        Partition,
+        *frames,
+        meta=frames[0]._meta,
+        enforce_metadata=False,
+        transform_divisions=False,
+        align_dataframes=False,
+    )
+    return list(together.to_delayed())
 
 
 @contextmanager

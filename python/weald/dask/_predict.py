@@ -10,7 +10,6 @@ from typing import Any
 import cloudpickle
 import dask
 import dask.array as da
-import dask.dataframe as dd
 import distributed
 import numpy as np
 import pandas as pd
@@ -67,8 +66,6 @@ def _checked(estimator: Any, X: Any, method: str) -> Any:
         raise TypeError(f"{kind.__name__} has no {method}. Use weald.dask.predict.")
     estimator._check_fitted()
     X = by_rows(X, "X")
-    if isinstance(X, dd.Series):
-        raise ValueError("X is a series, but needs a column for each feature. Use X.to_frame().")
     row = _stand_in(estimator, X, np.nan)
     if "_delegate" in vars(estimator):
         from sklearn.utils.validation import validate_data

@@ -1,7 +1,7 @@
 """A first pass over the partitions, after which each reads as a part of one table."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -13,8 +13,13 @@ from sklearn.base import clone
 from .. import _core
 from .._base import Base
 from .._input import Array, Layout, Training, targets
+from .._input.column import TEMPORAL
+from .._input.rows import take
 from ._job import Job, whole, worker_threads
 from ._partitions import Partition, naming
+
+#: About this many of a partition's rows stand for X in its checksum.
+_CHECKED_ROWS = 128
 
 
 class Look(NamedTuple):
@@ -29,6 +34,8 @@ class Look(NamedTuple):
     bytes: int
     #: The columns of text or categories.
     coded: frozenset[int]
+    #: The columns that are all gaps.
+    blank: frozenset[int]
     #: For each output: its classes, and their present rows and total weights.
     classes: list[Array]
     counts: list[Array]
@@ -88,6 +95,7 @@ class Reader:
             None if given is None else float(given.sum()),
             sizeof(tuple(partition)),
             frozenset(i for i, each in enumerate(columns) if each.values is not None),
+            frozenset(i for i, each in enumerate(columns) if each.is_empty()),
             classes,
             [np.bincount(labels[output], None, count) for output, count in outputs],
             [np.bincount(training.y[:, output], weights, count) for output, count in outputs],
@@ -103,8 +111,8 @@ class Reader:
             _, training, classes = self.read(partition)
             if _checksum(training, classes) != place.checksum:
                 raise ValueError(
-                    "y or sample_weight changed from one reading to the next, as after a shuffle "
-                    "or a random step. Persist the table, or write it out, before the fit."
+                    "X, y or sample_weight changed from one reading to the next, as after a "
+                    "shuffle or a random step. Persist the table, or write it out, before the fit."
                 )
             return function(training, self.threads(), *arguments)
 
@@ -213,19 +221,60 @@ def _checksum(training: Training, classes: list[Array]) -> int:
     y = training.y
     if classes:
         y = np.stack([(np.cumsum(np.bincount(each) > 0, dtype=np.uint32))[each] for each in y.T])
-    parts = (y,) if training.weights is None else (y, training.weights)
+    parts = [y, *_glimpse(training)] + ([] if training.weights is None else [training.weights])
     return hash(tuple(zlib.crc32(np.ascontiguousarray(part).data) for part in parts))
 
 
+def _glimpse(training: Training) -> Iterator[Array]:
+    """A few rows of X. Numbers are rounded, because a sum made again may differ in its last bit."""
+    rows = len(training.y)
+    table = take(training, np.arange(0, rows, max(1, rows // _CHECKED_ROWS))).table
+    numbers = [] if table.grid is None else [table.grid]
+    if table.sparse is not None:
+        numbers = [table.sparse.data, table.sparse.indices]
+    for column in table.columns or ():
+        if column.values is None:
+            numbers.append(column.data)
+        else:
+            cells = [None if code < 0 else column.values[code] for code in column.data.tolist()]
+            yield np.frombuffer(ascii(cells).encode(), np.uint8)
+    with np.errstate(all="ignore"):
+        rounded = [each.astype(np.float32) for each in numbers]
+    yield from rounded
+
+
 def _one_layout(looks: list[Look]) -> Layout:
-    """A column that is all gaps in a partition has no meaning there."""
     first = looks[0].layout
     for look in looks:
         if (look.layout.n_features, look.layout.labels) != (first.n_features, first.labels):
             raise ValueError("The partitions of X differ in their columns. Give all the same ones.")
-    meanings = {i: meaning for look in looks for i, meaning in look.layout.meanings.items()}
-    zoned = frozenset[int]().union(*(look.layout.zoned for look in looks))
-    return replace(first, meanings=dict(sorted(meanings.items())), zoned=zoned)
+    meanings, zoned = {}, set()
+    for column in sorted({column for look in looks for column in look.layout.meanings}):
+        # Where a column is all gaps, its type is only a reader's guess.
+        telling = [look for look in looks if column not in look.blank] or [
+            look for look in looks if column in look.layout.meanings
+        ]
+        if (meaning := _one_meaning(column, telling)) != "numeric":
+            meanings[column] = meaning
+        if any(column in look.layout.zoned for look in telling):
+            zoned.add(column)
+    return replace(first, meanings=meanings, zoned=frozenset(zoned))
+
+
+def _one_meaning(column: int, looks: list[Look]) -> str:
+    found = [(look.layout.meanings.get(column, "numeric"), column in look.coded) for look in looks]
+    meanings = {meaning for meaning, _ in found}
+    if meanings.isdisjoint(TEMPORAL):
+        return "boolean" if meanings == {"boolean"} else "numeric"
+    # Text may spell dates, which the next reading finds out.
+    meaning, *others = sorted({each[0] for each in found if each != ("numeric", True)})
+    if others:
+        name = (looks[0].layout.labels or range(column + 1))[column]
+        raise ValueError(
+            f"Column {name!r} has {meaning} values in some partitions, but {others[0]} values in "
+            "others. Convert it to one type."
+        )
+    return meaning
 
 
 def _all_classes(looks: list[Look]) -> list[Array]:
