@@ -124,3 +124,15 @@ def test_unbounded_trees_grow_until_rows_run_out(rng):
     settings = {"max_iter": 1, "learning_rate": 1.0, "min_samples_leaf": 1, "max_leaf_nodes": None}
     predicted = weald.HistGradientBoostingRegressor(**settings).fit(X, y).predict(X)
     assert_array_equal(np.round(predicted - y, 5), 0)
+
+
+@pytest.mark.parametrize("rows", [3000, 20_000])
+def test_many_rare_flags_give_scikit_learns_answers(rows):
+    """They are listed by row, while the common ones share bytes."""
+    rng = np.random.default_rng(0)
+    X = (rng.random((rows, 100)) < np.r_[[0.4] * 10, [0.03] * 90]).astype(np.float32)
+    y = X @ rng.standard_normal(100) + rng.standard_normal(rows)
+    settings = {"max_iter": 5, "max_leaf_nodes": 8, "early_stopping": False}
+    ours = weald.HistGradientBoostingRegressor(**settings).fit(X, y)
+    theirs = sklearn.ensemble.HistGradientBoostingRegressor(**settings).fit(X, y)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-5)

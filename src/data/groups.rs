@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -16,6 +16,9 @@ use crate::{Exec, Result};
 const CACHE_LINE: usize = 64;
 /// With fewer rows, spreading a shared byte's cells costs more than its saved adds.
 const BUNDLE_FROM_ROWS: usize = 8192;
+/// Columns with under one row in so many outside their first bin are listed, if there are many.
+const RARE: usize = 16;
+const MANY_RARE: usize = 64;
 /// With fewer rows the scan is much of the work, and threads share that by group.
 const FEW_ROWS: usize = 16_384;
 /// Fewer cells are scanned in less time than it takes to hand them over.
@@ -39,8 +42,8 @@ pub enum Layout {
         stride: usize,
         slots: Vec<Range<usize>>,
         /// Columns with few combinations share a byte, whose cells follow the scanned ones.
-        /// Each pair here adds such a cell to a cell of one of those columns.
-        spread: Vec<(u32, u32)>,
+        /// Each cell of those columns is here, with the shared cells that add up to it.
+        spread: Vec<(u32, Vec<u32>)>,
     },
     /// Each row's cells, leaving out each column's `usual` bin, which is had by subtraction.
     /// The cell after the scanned ones takes every row.
@@ -90,16 +93,31 @@ impl Group {
 }
 
 pub fn groups(bins: &Bins, exec: &Exec) -> Result<Vec<Group>> {
-    let in_panel = |&column: &usize| {
-        matches!(bins.columns[column], Codes::Bytes(_)) && bins.edges[column].missing_bin() < 256
+    let as_bytes = |column: usize| match &bins.columns[column] {
+        Codes::Bytes(bytes) if bins.edges[column].missing_bin() < 256 => Some(bytes),
+        _ => None,
     };
-    let (mut bytes, others): (Vec<usize>, Vec<usize>) = (0..bins.columns.len()).partition(in_panel);
+    let is_rare = |column| {
+        as_bytes(column).is_some_and(|bytes| {
+            let glimpse = bytes.iter().step_by(bytes.len().div_ceil(512));
+            glimpse.clone().filter(|&&bin| bin != 0).count() * RARE < glimpse.len()
+        })
+    };
+    let count = bins.columns.len();
+    let mut rare: Vec<bool> = (0..count).map(|column| count >= MANY_RARE && is_rare(column)).collect();
+    if rare.iter().filter(|&&rare| rare).count() < MANY_RARE {
+        rare.fill(false);
+    }
+    let in_panel = |&column: &usize| as_bytes(column).is_some() && !rare[column];
+    let (mut bytes, others): (Vec<usize>, Vec<usize>) = (0..count).partition(in_panel);
+    let for_threads =
+        |cells| if bins.rows < FEW_ROWS { exec.threads().min(cells / CELLS_FOR_A_THREAD) } else { 0 };
     let widest = if bins.rows < 4096 { MAX_PANEL / 4 } else { MAX_PANEL };
     let count = bytes.len().div_ceil(widest);
     let parts: Vec<Vec<usize>> = if bins.rows < FEW_ROWS {
         // Dealt in order of their bins, so that each group has as many to scan.
         let cells = cell_starts(bins, &bytes)[bytes.len()];
-        let count = count.max(exec.threads().min(cells / CELLS_FOR_A_THREAD));
+        let count = count.max(for_threads(cells));
         bytes.sort_by_key(|&column| bins.edges[column].missing_bin());
         let deal = |part| bytes.iter().copied().skip(part).step_by(count).collect::<BTreeSet<_>>();
         (0..count).map(|part| deal(part).into_iter().collect()).collect()
@@ -108,7 +126,8 @@ pub fn groups(bins: &Bins, exec: &Exec) -> Result<Vec<Group>> {
     };
     let mut groups = exec.try_map(&parts, |columns, _| panel(bins, columns, exec))?;
     let cells = cell_starts(bins, &others)[others.len()];
-    let lists = (cells / bins.rows.max(1024)).clamp(1, 16).next_power_of_two().min(others.len());
+    let lists = (cells / bins.rows.max(1024)).clamp(1, 16).next_power_of_two();
+    let lists = lists.max(for_threads(cells)).min(others.len());
     groups.extend(exec.try_map(evenly(&others, lists), |columns, _| Ok(listed(bins, columns)))?);
     Ok(groups)
 }
@@ -183,16 +202,13 @@ fn panel(bins: &Bins, columns: &[usize], exec: &Exec) -> Result<Group> {
             Ok(())
         },
     )?;
-    let (mut free, mut spread) = (starts[columns.len()].next_multiple_of(4), Vec::new());
+    let (mut free, mut spread) = (starts[columns.len()].next_multiple_of(4), BTreeMap::<_, Vec<_>>::new());
     let cells = |Slot { bytes, meanings }: &Slot| {
         let first = if let Cow::Borrowed(_) = bytes { meanings[0][0] as usize } else { free };
         if first == free {
-            spread.extend(
-                meanings
-                    .iter()
-                    .zip(free as u32..)
-                    .flat_map(|(cells, from)| cells.iter().map(move |&to| (from, to))),
-            );
+            for (cells, from) in meanings.iter().zip(free as u32..) {
+                cells.iter().for_each(|&to| spread.entry(to).or_default().push(from));
+            }
             free += meanings.len();
         }
         first..first + meanings.len()
@@ -201,7 +217,7 @@ fn panel(bins: &Bins, columns: &[usize], exec: &Exec) -> Result<Group> {
     Ok(Group {
         columns: columns.to_vec(),
         starts,
-        layout: Layout::Panel { bins: bytes, start, stride, slots, spread },
+        layout: Layout::Panel { bins: bytes, start, stride, slots, spread: spread.into_iter().collect() },
     })
 }
 

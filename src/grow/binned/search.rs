@@ -23,9 +23,10 @@ pub type Totals = [f64; 3];
 pub fn complete(group: &Group, cells: &mut [Cell]) -> Cell {
     match &group.layout {
         Layout::Panel { spread, .. } => {
-            for &(from, to) in spread {
-                let shared = cells[from as usize];
-                cells[to as usize] += shared;
+            for (to, shared) in spread {
+                let mut sum = cells[*to as usize];
+                shared.iter().for_each(|&from| sum += cells[from as usize]);
+                cells[*to as usize] = sum;
             }
             Cell::sum(&cells[group.cells_of(0)])
         }
