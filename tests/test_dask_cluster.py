@@ -102,6 +102,21 @@ def test_cancelling_frees_the_workers_and_changes_nothing(client, model, monkeyp
     assert vars(unfitted) == vars(model)
 
 
+@pytest.mark.parametrize(("limit", "reads"), [(1e9, 6), (20_000, 12), (0.1, 18)])
+def test_boosting_reads_again_only_what_it_has_no_room_for(
+    client, monkeypatch, tmp_path, limit, reads
+):
+    def noted(part):
+        with (tmp_path / "reads").open("a") as file:
+            file.write("x")
+        return part
+
+    X, y = arrays()
+    monkeypatch.setattr(Job, "memory_limits", lambda _: [limit, limit])
+    fit(FAMILIES[0], X.map_blocks(noted, meta=X._meta), y, client)
+    assert len((tmp_path / "reads").read_text()) == reads
+
+
 def test_a_persisted_table_outlives_the_fit(client):
     X, y = client.persist(list(arrays()))
     fit(FAMILIES[0], X, y, client)

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +72,7 @@ def round_trips(client: Client) -> None:
 def xgboost(client: Client, X: Any, y: Any, rounds: int) -> Any:
     from xgboost.dask import DaskXGBClassifier
 
-    shape = {"max_leaves": 31, "max_depth": 0, "grow_policy": "lossguide", "tree_method": "hist"}
+    shape: dict[str, Any] = {"max_leaves": 31, "max_depth": 0, "grow_policy": "lossguide"}
     model = DaskXGBClassifier(n_estimators=rounds, learning_rate=0.1, **shape)
     model.client = client
     return model.fit(X, y).get_booster()
@@ -88,7 +89,7 @@ CONTENDERS: dict[str, Callable[..., Any]] = {
     "weald": weald,
     "xgboost": xgboost,
     "lightgbm": lightgbm,
-    "lightgbm-quantized": lambda *given: lightgbm(*given, use_quantized_grad=True),
+    "lightgbm-quantized": partial(lightgbm, use_quantized_grad=True),
 }
 
 

@@ -122,7 +122,9 @@ class Boosting(Estimator):
         # A scorer is shown only the classes that have weight, like the rows that it is given.
         shown = [classes[fitted["_present"]] for classes in data.classes]
         hooks = Hooks(
-            lambda *so_far: copy.copy(self)._adopt_boosted(*so_far, data.layout, shown, fitted),
+            lambda model, history: copy.copy(self)._adopt_boosted(
+                model, history, data.layout, shown, fitted
+            ),
             loss,
             judges,
             monitor,
