@@ -20,7 +20,7 @@ pub enum Codes {
 
 impl Codes {
     pub fn dense(codes: Vec<u32>) -> Self {
-        match codes.iter().max().copied().unwrap_or(0) {
+        match codes.iter().fold(0, |bits, code| bits | code) {
             ..=0xff => Self::Bytes(codes.iter().map(|&code| code as u8).collect()),
             0x100..=0xffff => Self::Words(codes.iter().map(|&code| code as u16).collect()),
             _ => Self::Ints(codes),
