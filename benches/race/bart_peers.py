@@ -8,7 +8,7 @@ import os
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import joblib
 import numpy as np
@@ -24,6 +24,11 @@ class Peer:
 
     def __init__(self, sweeps: Sweeps = None) -> None:
         self.sweeps = sweeps
+        self.seed = 0
+
+    def set_params(self, random_state: int) -> Self:
+        self.seed = random_state
+        return self
 
     def predict_draws(self, X: Any) -> Any:
         raise NotImplementedError
@@ -89,7 +94,7 @@ class Dbarts(Peer):
         lengths = "nskip = {}, ndpost = {},".format(*self.sweeps) if self.sweeps else ""
         self.r.run(
             f"model <- bart({self.r.name(X)}, c({self.r.name(y)}), {lengths} keeptrees = TRUE, "
-            "keeptrainfits = FALSE, verbose = FALSE, seed = 1)"
+            f"keeptrainfits = FALSE, verbose = FALSE, seed = {1 + self.seed})"
         )
 
     def predict(self, X: Any) -> Any:
@@ -107,7 +112,7 @@ class Stochtree(Peer):
         from stochtree import BARTModel
 
         lengths = dict(zip(("num_burnin", "num_mcmc"), self.sweeps or (), strict=False))
-        general = {"random_seed": 0, "num_threads": joblib.cpu_count()}
+        general = {"random_seed": self.seed, "num_threads": joblib.cpu_count()}
         self.model = BARTModel()
         self.model.sample(np.asarray(X, float), y, general_params=general, **lengths)
 
@@ -130,7 +135,9 @@ class Bartz(Peer):
         lengths: dict[str, Any] = {}
         if self.sweeps:
             lengths = {"n_burn": self.sweeps[0], "n_save": self.sweeps[1], "num_chains": None}
-        self.model = Bart(X.T, y.astype(np.float32), printevery=None, pbar=False, **lengths)
+        self.model = Bart(
+            X.T, y.astype(np.float32), seed=self.seed, printevery=None, pbar=False, **lengths
+        )
         self.noise_draws()  # Waits for the work to end.
 
     def predict(self, X: Any) -> Any:

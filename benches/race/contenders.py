@@ -20,6 +20,9 @@ from .workloads import UnsupportedError, Workload
 
 CORES = joblib.cpu_count()
 BART_SWEEPS = (200, 800)
+#: A chain's ESS moves by a fifth with the seed, so it is averaged over this many, or over as many
+#: as can be fitted in so many seconds.
+MIXING_SEEDS, MIXING_SECONDS = 10, 120
 
 
 def build(module: str, stem: str, workload: Workload, **settings: Any) -> Any:
@@ -85,8 +88,15 @@ def mixing(model: Any, workload: Workload, fit_seconds: float) -> dict[str, floa
     """The median bulk ESS of 250 held-out predictions, and the time that one such draw takes."""
     from arviz_stats.base import array_stats
 
-    draws = np.asarray(model.predict_draws(workload.X_test[:250]), float)
-    ess = float(np.median(array_stats.ess(draws[:, None, :], method="bulk")))
+    def median_ess() -> float:
+        draws = np.asarray(model.predict_draws(workload.X_test[:250]), float)
+        return float(np.median(array_stats.ess(draws[:, None, :], method="bulk")))
+
+    each = [median_ess()]
+    for seed in range(1, min(MIXING_SEEDS, int(MIXING_SECONDS / fit_seconds))):
+        model.set_params(random_state=seed).fit(workload.X, workload.y)
+        each.append(median_ess())
+    ess = float(np.mean(each))
     return {"ess": ess, "effective_draw": fit_seconds / ess}
 
 
