@@ -4,8 +4,6 @@
 //! take one multiply-add. The product is exact, so fusing it changes no result. For a word's bits
 //! to reach their lanes cheaply, its rows' floats are kept in the order of [`slot`].
 
-use std::array::from_fn;
-
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{f32x8, i8x32, prelude::*, u8x32, u32x8, u64x4};
 
@@ -94,10 +92,11 @@ fn factors<S: Simd>(simd: S, bits: u64) -> [f32x8<S>; 8] {
     let lanes: u32x8<S> =
         bytes.swizzle_dyn_within_blocks(u8x32::from_fn(simd, |byte| byte as u8 / 4)).bitcast();
     let pairs = [lanes << 5, lanes << 3, lanes << 1, lanes << 7];
-    from_fn(
-        #[inline(always)]
-        |step| (pairs[step / 2] & FACTORS[step % 2].0).bitcast(),
-    )
+    let mut factors = [f32x8::splat(simd, 0.0); 8];
+    for (step, factor) in factors.iter_mut().enumerate() {
+        *factor = (pairs[step / 2] & FACTORS[step % 2].0).bitcast();
+    }
+    factors
 }
 
 #[inline(always)]
@@ -149,19 +148,16 @@ pub fn add_where<S: Simd>(simd: S, rows: &mut &[Word], amount: f32, values: &mut
 /// that loop, and this one has fewer.
 #[inline(always)]
 pub fn add_together<S: Simd, const N: usize>(simd: S, additions: [(&[Word], f32); N], values: &mut [Floats]) {
-    let rows: [_; N] = from_fn(
-        #[inline(always)]
-        |at| &additions[at].0[..values.len()],
-    );
-    let amounts: [_; N] = from_fn(
-        #[inline(always)]
-        |at| scaled(simd, additions[at].1),
-    );
+    // `from_fn` is not always inlined, and what it calls then loses the instruction set.
+    let (mut rows, mut amounts) = ([&[][..]; N], [scaled(simd, 0.0); N]);
+    for at in 0..N {
+        (rows[at], amounts[at]) = (&additions[at].0[..values.len()], scaled(simd, additions[at].1));
+    }
     for (index, values) in values.iter_mut().enumerate() {
-        let bits: [_; N] = from_fn(
-            #[inline(always)]
-            |at| rows[at][index].bits,
-        );
+        let mut bits = [0; N];
+        for at in 0..N {
+            bits[at] = rows[at][index].bits;
+        }
         for step in 0..8 {
             let mut sum = values.vector(simd, step);
             for at in 0..N {

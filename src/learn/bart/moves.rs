@@ -92,10 +92,13 @@ impl<'a> Proposer<'a> {
         let ratio = match kind {
             Move::Grow => {
                 let leaf = tree.leaves().nth(rng.below(splits + 1)).expect("one more leaf than splits");
-                prior.draw_rule(tree, leaf, rng).map(|rule| {
-                    candidate.grow(leaf, rule);
-                    self.prune_over_grow(tree, candidate) * prior.choices(candidate, split)
-                })
+                prior.draw_rule(tree, leaf, rng).map(
+                    #[inline(always)]
+                    |rule| {
+                        candidate.grow(leaf, rule);
+                        self.prune_over_grow(tree, candidate) * prior.choices(candidate, split)
+                    },
+                )
             }
             Move::Prune => {
                 let twigs = || (0..splits).filter(|&split| tree.splits[split].is_twig());

@@ -187,17 +187,7 @@ impl<'a> Residual<'a> {
     #[inline(always)]
     pub fn measure<S: Simd>(&mut self, simd: S) {
         if self.values.len() <= MOST_UNCOMPACTED {
-            let whole = |(cursor, amount): &(Cursor, f32)| {
-                (&self.bitmaps[cursor.halves.0 as usize][usize::from(cursor.side)][..], *amount)
-            };
-            let (pairs, odd) = self.waiting.as_chunks();
-            for [first, second] in pairs {
-                add_together(simd, [whole(first), whole(second)], &mut self.values);
-            }
-            if let [last] = odd {
-                add_together(simd, [whole(last)], &mut self.values);
-            }
-            self.waiting.clear();
+            return self.measure_whole(simd);
         }
         for tile in 1..self.values.len().div_ceil(TILE) + 1 {
             let end = self.values.len().min(tile * TILE);
@@ -220,6 +210,28 @@ impl<'a> Residual<'a> {
                 );
                 self.sums[cursor.halves.0 as usize] += f64::from(sum);
             }
+        }
+        self.waiting.clear();
+        self.wanted.clear();
+    }
+
+    /// For one tile, whose bitmaps list every word.
+    #[inline(always)]
+    fn measure_whole<S: Simd>(&mut self, simd: S) {
+        let words = |cursor: &Cursor| &self.bitmaps[cursor.halves.0 as usize][usize::from(cursor.side)][..];
+        let (pairs, odd) = self.waiting.as_chunks();
+        for [first, second] in pairs {
+            add_together(simd, [(words(&first.0), first.1), (words(&second.0), second.1)], &mut self.values);
+        }
+        if let [last] = odd {
+            add_together(simd, [(words(&last.0), last.1)], &mut self.values);
+        }
+        for cursor in &self.wanted {
+            let sum = match &self.design.weights {
+                Some(weights) => sum_where(simd, &mut words(cursor), &self.values, Some(weights)),
+                None => sum_where(simd, &mut words(cursor), &self.values, None),
+            };
+            self.sums[cursor.halves.0 as usize] = sum.into();
         }
         self.waiting.clear();
         self.wanted.clear();

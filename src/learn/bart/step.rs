@@ -51,9 +51,10 @@ impl<'a> Stepper<'a> {
         let Self { design, prior, proposer, regrouper, candidate, leaves, own } = self;
         candidate.base = tree.base;
         candidate.splits.clear();
-        candidate
-            .splits
-            .extend(tree.splits.iter().inspect(|split| residual.want(split.rows(split.lighter()))).cloned());
+        for split in &tree.splits {
+            residual.want(split.rows(split.lighter()));
+            candidate.splits.push(split.clone());
+        }
         let Proposal { kind, split, ratio } = proposer.propose(tree, candidate, prior, rng);
         #[cfg(test)]
         let ratio = super::tests::spoiled(kind, ratio, split, [tree, candidate]);
