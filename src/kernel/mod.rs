@@ -13,6 +13,7 @@ pub mod blend;
 pub mod cells;
 pub mod crew;
 pub mod fill;
+pub mod flock;
 pub mod keys;
 pub mod logit;
 pub mod math;

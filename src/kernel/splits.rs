@@ -128,6 +128,11 @@ impl TryFrom<Unchecked> for Splits {
     }
 }
 
+#[inline]
+fn narrow(link: usize) -> i32 {
+    i32::try_from(link).expect("a tree has fewer splits than training has rows")
+}
+
 impl Splits {
     pub fn len(&self) -> usize {
         self.splits.len()
@@ -140,6 +145,10 @@ impl Splits {
     /// One more than the highest feature that is tested.
     pub fn features(&self) -> usize {
         self.features
+    }
+
+    pub fn has_levels(&self) -> bool {
+        !self.levels.is_empty()
     }
 
     pub fn root(&self) -> Child {
@@ -172,6 +181,13 @@ impl Splits {
         self.features = self.features.max(rule.feature + 1);
     }
 
+    /// The split must already be by a threshold.
+    #[inline]
+    pub fn set_threshold(&mut self, index: usize, threshold: f64) {
+        assert!(self.splits[index].flagged_feature & BY_LEVEL == 0);
+        self.splits[index].threshold = threshold;
+    }
+
     /// Stores a bit set, or a list where that is much smaller.
     fn store_levels(&mut self, codes: &[u32]) -> (f64, u32) {
         let (start, words) = (self.levels.len(), codes.last().map_or(0, |&last| last as usize / 32 + 1) + 1);
@@ -188,8 +204,6 @@ impl Splits {
 
     #[inline]
     pub fn set_child(&mut self, parent: usize, side: usize, child: Child) {
-        let narrow =
-            |link: usize| i32::try_from(link).expect("a tree has fewer splits than training has rows");
         self.splits[parent].links[side] = match child {
             Child::Leaf(record) => !narrow(record),
             Child::Split(index) => {
@@ -197,6 +211,27 @@ impl Splits {
                 narrow((index - parent) * WORDS)
             }
         };
+    }
+
+    /// Adds another tree's splits, which nothing links to yet. `record` gives each of its leaves a
+    /// new record, from the new index of its parent, its side and its old record.
+    pub fn append(&mut self, other: &Self, mut record: impl FnMut(usize, usize, usize) -> usize) {
+        let (first, moved) = (self.len(), (self.levels.len() as u64) << 32);
+        self.splits.extend(&other.splits);
+        self.levels.extend(&other.levels);
+        self.features = self.features.max(other.features);
+        for (index, split) in self.splits.iter_mut().enumerate().skip(first) {
+            if split.flagged_feature & BY_LEVEL != 0 {
+                split.threshold = f64::from_bits(split.threshold.to_bits() + moved);
+            }
+            for (side, link) in split.links.iter_mut().enumerate().filter(|(_, link)| **link < 0) {
+                *link = !narrow(record(index, side, !*link as usize));
+            }
+        }
+    }
+
+    pub fn reserve(&mut self, splits: usize) {
+        self.splits.reserve_exact(splits);
     }
 
     pub fn shrink_to_fit(&mut self) {

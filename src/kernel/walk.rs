@@ -79,7 +79,7 @@ impl<'a, F: Float> Walk<'a, F> {
     ) {
         // SAFETY: the caller's promise.
         unsafe {
-            if self.trees.iter().any(|tree| !tree.levels.is_empty()) {
+            if self.trees.iter().any(|tree| tree.has_levels()) {
                 dispatch!(simd => self.run(simd, leaves, tree_of, |split, value, levels| split.goes_right(value, levels)));
             } else if self.block.has_missing {
                 dispatch!(simd => self.run(simd, leaves, tree_of, |split, value, _| split.is_above(value)));

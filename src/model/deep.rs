@@ -1,10 +1,14 @@
 //! Predicts by walking rows down the trees: for deep trees, sparse rows and small batches.
 
+use std::ops::Range;
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use super::{Output, Splits, Tree};
 use crate::data::{Element, Features, Rows};
 use crate::exec::PerWorker;
+use crate::kernel::flock::{self, Flock};
 use crate::kernel::rank::Float;
 use crate::kernel::walk::{Block, walk};
 use crate::{Exec, Result};
@@ -18,12 +22,23 @@ const BLOCK_BYTES: usize = 3 << 19;
 const PAIRS: usize = 512;
 /// Fewer (tree, row) pairs than this take less time than waking a thread.
 const PARALLEL_PAIRS: usize = 8192;
+/// Sparse rows go together if there are so many, and they store under one value in so many.
+const FLOCK_ROWS: usize = 8;
+const FLOCK_SPARSITY: usize = 8;
+/// A flock pays only in long chains of splits: a row of zeros must be this deep, on average.
+const FLOCK_DEPTH: usize = 64;
+/// A flock goes down this many trees at once, so that their cache misses overlap.
+const FLOCK_TREES: usize = 32;
+/// With this many trees for each column, looking for equal rows costs little beside the walk.
+const TREES_TO_MATCH: usize = 2;
 
 #[derive(Default)]
 struct Scratch {
     sums: Sums,
     single: Vec<f32>,
     double: Vec<f64>,
+    flock: Flock,
+    entries: Vec<(u32, u32, f64)>,
 }
 
 #[derive(Default)]
@@ -37,6 +52,8 @@ struct Job<'a> {
     trees: &'a [Arc<Tree>],
     splits: Vec<&'a Splits>,
     outputs: usize,
+    /// Whether the trees suit a flock.
+    has_chains: bool,
     filter: Option<&'a Filter<'a>>,
     exec: &'a Exec<'a>,
 }
@@ -53,13 +70,14 @@ pub(super) fn predict(
         trees,
         splits: trees.iter().map(|tree| tree.splits()).collect(),
         outputs: baseline.len(),
+        has_chains: features.sparse().is_some() && features.rows() >= FLOCK_ROWS && has_chains(trees),
         filter,
         exec,
     };
     let (rows, width) = (features.rows(), features.count());
     let single = features.sparse().is_none() && features.fit_f32();
     let most = match features.sparse() {
-        Some(_) => 64,
+        Some(_) => flock::MOST_ROWS,
         None => (BLOCK_BYTES / (width * if single { 4 } else { 8 })).clamp(8, 32_768),
     };
     let parallel = rows * trees.len() >= PARALLEL_PAIRS;
@@ -68,24 +86,17 @@ pub(super) fn predict(
     let scratch = PerWorker::new(exec);
     let predict_block = |(block, out): (usize, &mut [f64]), worker| {
         let range = block * block_rows..block * block_rows + out.len() / output.width;
-        scratch.with(worker, Scratch::default, |Scratch { sums, single: singles, double }| {
-            sums.raw.clear();
-            range.clone().for_each(|_| sums.raw.extend(baseline));
+        scratch.with(worker, Scratch::default, |scratch| {
+            scratch.sums.raw.clear();
+            range.clone().for_each(|_| scratch.sums.raw.extend(baseline));
             if features.sparse().is_some() {
-                if double.is_empty() {
-                    *double = vec![0.0; width];
-                }
-                for row in range.clone() {
-                    features.with_sparse_row(row, double, |values, has_missing| {
-                        job.add(Block { values, width, has_missing }, row, row - range.start, sums)
-                    })?;
-                }
+                job.add_sparse(features, range, scratch)?;
             } else if single {
-                job.add_dense(features, range, singles, sums)?;
+                job.add_dense(features, range, &mut scratch.single, &mut scratch.sums)?;
             } else {
-                job.add_dense(features, range, double, sums)?;
+                job.add_dense(features, range, &mut scratch.double, &mut scratch.sums)?;
             }
-            (output.finish)(&sums.raw, out);
+            (output.finish)(&scratch.sums.raw, out);
             Ok(())
         })
     };
@@ -94,20 +105,83 @@ pub(super) fn predict(
         .collect()
 }
 
+fn has_chains(trees: &[Arc<Tree>]) -> bool {
+    let some = &trees[..trees.len().min(4)];
+    trees.iter().all(|tree| !tree.splits().has_levels())
+        && some.iter().map(|tree| flock::depth_of_zeros(tree.splits())).sum::<usize>()
+            >= FLOCK_DEPTH * some.len()
+}
+
 impl Job<'_> {
     fn add_dense<F: Float + Element>(
         &self,
         features: &Features,
-        rows: std::ops::Range<usize>,
+        rows: Range<usize>,
         buffer: &mut Vec<F>,
         sums: &mut Sums,
     ) -> Result<()> {
         let values = features.row_major(&Rows::Range(rows.clone()), buffer);
         let has_missing = values.iter().fold(false, |any, value| any | value.partial_cmp(value).is_none());
-        self.add(Block { values, width: features.count(), has_missing }, rows.start, 0, sums)
+        let (width, count) = (features.count(), rows.len());
+        let block = Block { values, width, has_missing };
+        sums.rows.clear();
+        if self.filter.is_some() || count == 1 || self.trees.len() < TREES_TO_MATCH * width.max(8) {
+            sums.rows.extend(0..count as u32);
+            return self.add(block, rows.start, 0, sums);
+        }
+        // Tables of codes and counts repeat their rows, and only the first of each kind is walked.
+        let mut firsts = FxHashMap::<&[u8], u32>::with_capacity_and_hasher(count, Default::default());
+        let first_of = |(values, row)| *firsts.entry(bytemuck::cast_slice(values)).or_insert(row);
+        let twins: Vec<u32> = values.chunks_exact(width).zip(0..).map(first_of).collect();
+        sums.rows.extend((0..count as u32).filter(|&row| twins[row as usize] == row));
+        self.add(block, rows.start, 0, sums)?;
+        for (row, twin) in
+            twins.into_iter().map(|twin| twin as usize).enumerate().filter(|(row, twin)| row != twin)
+        {
+            sums.raw.copy_within(twin * self.outputs..(twin + 1) * self.outputs, row * self.outputs);
+        }
+        Ok(())
     }
 
-    /// Adds the trees to the sums from `first_sum` on, for a block that begins at `first_row`.
+    fn add_sparse(&self, features: &Features, rows: Range<usize>, scratch: &mut Scratch) -> Result<()> {
+        let Scratch { sums, double: zeros, flock, entries, .. } = scratch;
+        let (sparse, width) = (features.sparse().expect("a sparse table"), features.count());
+        if zeros.is_empty() {
+            *zeros = vec![0.0; width];
+        }
+        let stored = || rows.clone().map(|row| sparse.columns_in(row).size_hint().0).sum::<usize>();
+        entries.clear();
+        let list = |row: usize| {
+            features.with_sparse_row(row, zeros, |values, has_missing| {
+                let entry = |feature: usize| ((row - rows.start) as u32, feature as u32, values[feature]);
+                entries.extend(sparse.columns_in(row).map(entry));
+                !has_missing
+            })
+        };
+        sums.rows.clear();
+        if self.has_chains
+            && self.filter.is_none()
+            && rows.len() >= FLOCK_ROWS
+            && FLOCK_SPARSITY * stored() < rows.len() * width
+            && rows.clone().all(list)
+        {
+            flock.set(rows.len(), width, entries);
+            sums.rows.extend(0..rows.len() as u32);
+            return self.add_batches(FLOCK_TREES, 0, sums, |_, splits, _, leaves| {
+                flock.walk(splits, leaves);
+                flock::MOST_ROWS
+            });
+        }
+        sums.rows.push(0);
+        rows.clone().try_for_each(|row| {
+            features.with_sparse_row(row, zeros, |values, has_missing| {
+                self.add(Block { values, width, has_missing }, row, row - rows.start, sums)
+            })
+        })
+    }
+
+    /// Adds the trees to the sums from `first_sum` on, for a block that begins at `first_row`: for
+    /// the rows that the filter lets through if there is one, and else for those in `sums`.
     fn add<F: Float>(
         &self,
         block: Block<F>,
@@ -116,11 +190,27 @@ impl Job<'_> {
         sums: &mut Sums,
     ) -> Result<()> {
         let count = block.values.len() / block.width;
-        let at_once = if self.filter.is_some() { 1 } else { (PAIRS / count).max(1) };
-        let Sums { raw, rows, leaves } = sums;
+        let at_once = if self.filter.is_some() { 1 } else { (PAIRS / sums.rows.len()).max(1) };
+        self.add_batches(at_once, first_sum, sums, |batch, splits, rows, leaves| {
+            if let Some(filter) = self.filter {
+                rows.clear();
+                rows.extend((0..count as u32).filter(|&row| filter(batch, first_row + row as usize)));
+            }
+            1 << walk(splits, block, rows, leaves)
+        })
+    }
+
+    /// `find` gets a batch's number and trees, and the rows. It sets their leaves, and returns how
+    /// far apart those of two trees are.
+    #[inline(always)]
+    fn add_batches(
+        &self,
+        at_once: usize,
+        first_sum: usize,
+        Sums { raw, rows, leaves }: &mut Sums,
+        mut find: impl FnMut(usize, &[&Splits], &mut Vec<u32>, &mut Vec<u32>) -> usize,
+    ) -> Result<()> {
         let raw = &mut raw[first_sum * self.outputs..];
-        rows.clear();
-        rows.extend(0..count as u32);
         let mut first_output = 0;
         for (batch, (trees, splits)) in
             self.trees.chunks(at_once).zip(self.splits.chunks(at_once)).enumerate()
@@ -128,12 +218,8 @@ impl Job<'_> {
             if batch % 16 == 0 {
                 self.exec.check()?;
             }
-            if let Some(filter) = self.filter {
-                rows.clear();
-                rows.extend((0..count as u32).filter(|&row| filter(batch, first_row + row as usize)));
-            }
-            let shift = walk(splits, block, rows, leaves);
-            for (tree, leaves) in trees.iter().zip(leaves.chunks(1 << shift)) {
+            let stride = find(batch, splits, rows, leaves);
+            for (tree, leaves) in trees.iter().zip(leaves.chunks(stride)) {
                 let raw = &mut raw[first_output..];
                 match tree.width() {
                     1 => add_values::<1>(tree, rows, leaves, self.outputs, raw),

@@ -1,6 +1,7 @@
 use fearless_simd::{Simd, u8x32};
 
 use super::*;
+use crate::kernel::flock::{self, Flock};
 use crate::kernel::rank::{Float, Ladder, Rungs};
 use crate::kernel::splits::{Child, Rule, Splits, Test};
 use crate::kernel::walk::{Block, walk};
@@ -104,6 +105,28 @@ fn every_row_reaches_its_leaf_in_every_tree() {
     let counts = [0, 1, 2, 7, 8, 9, 127, 128, 129, 135, 137, 257];
     for_each_of(&counts, check::<f32>);
     for_each_of(&counts, check::<f64>);
+}
+
+#[test]
+fn a_flock_of_sparse_rows_reaches_the_same_leaves() {
+    for_each_of(&[1, 2, 33, 63, 64], |len, rng| {
+        let (mut flock, mut leaves) = (Flock::default(), Vec::new());
+        for (lowest, sparsity) in [(0.0, 1), (0.0, 4), (-1.0, 4), (1.0, 30), (-1.0, 1000)] {
+            let mut naive = [0, 90, 1, 0, 7].map(|splits| Naive::new(rng, splits, 2));
+            for (rule, _) in naive.iter_mut().flat_map(|naive| &mut naive.0) {
+                rule.test = Test::Threshold(rng.below(9) as f64 * 0.5 - 1.5);
+            }
+            let value = |_| f64::from(rng.below(sparsity) == 0) * (lowest + rng.below(5) as f64 * 0.5);
+            let values: Vec<f64> = (0..2 * len).map(value).collect();
+            let stored = (0..2 * len as u32).filter(|&at| values[at as usize] != 0.0 || at % 7 == 0);
+            let entries: Vec<_> = stored.map(|at| (at / 2, at % 2, values[at as usize])).collect();
+            flock.set(len, 2, &entries.repeat(2));
+            flock.walk(&naive.each_ref().map(Naive::packed).each_ref(), &mut leaves);
+            for (naive, leaves) in naive.iter().zip(leaves.chunks(flock::MOST_ROWS)) {
+                assert_eq!(leaves[..len], values.chunks(2).map(|row| naive.leaf(row)).collect::<Vec<_>>());
+            }
+        }
+    });
 }
 
 #[test]
