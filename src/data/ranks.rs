@@ -4,7 +4,7 @@ use super::distinct::Distinct;
 
 use super::Dataset;
 use super::codes::Codes;
-use super::cuts::{FEW_DISTINCT, from_ordered_bits, ordered_bits};
+use super::cuts::{FEW_DISTINCT, between, from_ordered_bits, ordered_bits};
 use super::features::Values;
 use crate::kernel::order::{SIGN, Sorter, counts_to_starts, find_buckets, floors};
 use crate::{Exec, Result, room};
@@ -20,6 +20,14 @@ impl RankedColumn {
     #[inline(always)]
     pub fn missing(&self) -> u32 {
         self.values.len() as u32
+    }
+
+    /// A threshold between two ranks, of which the higher may be that of missing values.
+    #[inline(always)]
+    pub fn threshold(&self, below: u32, above: u32) -> f64 {
+        self.values
+            .get(above as usize)
+            .map_or(f64::INFINITY, |&above| between(self.values[below as usize], above))
     }
 }
 

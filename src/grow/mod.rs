@@ -79,6 +79,12 @@ pub trait Splitter {
     fn split(&mut self, node: Self::Node, search: bool) -> Result<(Rule, [Self::Node; 2])>;
     /// Closes a node and returns its leaf record. The first record is 0.
     fn leaf(&mut self, node: Self::Node) -> usize;
+    /// Closes a node that has no gain. A splitter that can grow the rest of a branch at once adds
+    /// that to `splits` instead.
+    #[inline]
+    fn close(&mut self, node: Self::Node, _splits: &mut Splits) -> Child {
+        Child::Leaf(self.leaf(node))
+    }
 }
 
 /// A node that has a split to make.
@@ -118,7 +124,7 @@ pub fn grow<S: Splitter>(splitter: &mut S, size: Size) -> Result<Splits> {
     let root = splitter.root()?;
     match S::gain(&root) {
         Some(gain) => stack.push(Open { node: root, gain, depth: 0, place: None }),
-        None => drop(splitter.leaf(root)),
+        None => _ = splitter.close(root, &mut splits),
     }
     let most_splits = size.max_leaves.map_or(usize::MAX, |leaves| leaves - 1);
     while let Some(Open { node, depth, place, .. }) = stack.pop().or_else(|| heap.pop()) {
@@ -130,7 +136,10 @@ pub fn grow<S: Splitter>(splitter: &mut S, size: Size) -> Result<Splits> {
             let split = splits.push(&rule);
             for (side, node) in [(1, right), (0, left)] {
                 match S::gain(&node) {
-                    None => splits.set_child(split, side, Child::Leaf(splitter.leaf(node))),
+                    None => {
+                        let child = splitter.close(node, &mut splits);
+                        splits.set_child(split, side, child);
+                    }
                     Some(gain) => {
                         let open = Open { node, gain, depth: depth + 1, place: Some((split, side)) };
                         if size.max_leaves.is_some() { heap.push(open) } else { stack.push(open) }

@@ -8,6 +8,7 @@
 
 #![allow(unsafe_code)]
 
+pub mod abreast;
 pub mod bitmap;
 pub mod blend;
 pub mod cells;

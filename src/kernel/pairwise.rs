@@ -11,6 +11,8 @@ pub const MOST_ROWS: usize = 32;
 /// The sums are 32 bits wide, so a node's cells must keep within these.
 pub const COUNT_BITS: u32 = 6;
 pub const TOTAL_BITS: u32 = 30;
+/// A node's weight must be under this.
+pub const MOST_WEIGHT: u32 = 256;
 
 /// A small node's rows, padded with copies of the first.
 #[derive(Default)]

@@ -1,10 +1,13 @@
 //! Whole fits: prediction against a naive walk, and the same bits everywhere.
 
-use crate::data::{Dataset, Table, Target};
+use crate::data::{Csr, Dataset, Indices, Table, Target};
 use crate::kernel::on_each_instruction_set;
-use crate::model::{Child, Test};
+use crate::model::{Child, Nodes, Test};
 use crate::rng::{Purpose, Rng};
-use crate::{AdaBoost, Boosting, Exec, Forest, Growth, Histogram, Loss, Model, Saved, Size, Trees};
+use crate::{
+    AdaBoost, Boosting, Exec, Forest, Growth, Histogram, Loss, Model, Sampling, Saved, Size, Subspace,
+    Thresholds, Trees,
+};
 
 const COLUMNS: usize = 4;
 
@@ -22,7 +25,7 @@ fn sample(rows: usize) -> (Vec<f64>, Target) {
     (rows.concat(), Target::classes(rows.iter().map(class).collect(), 3))
 }
 
-fn models(values: &[f64], target: &Target, categorical: &[usize], exec: &Exec) -> [Model; 5] {
+fn models(values: &[f64], target: &Target, categorical: &[usize], exec: &Exec) -> [Model; 6] {
     let table = Table::from_rows(values, COLUMNS).unwrap();
     let data = Dataset::new(&table, target.clone(), None, categorical, exec).unwrap();
     let fine = Trees::Histogram(Histogram { max_bins: 1000, ..Histogram::default() });
@@ -30,6 +33,7 @@ fn models(values: &[f64], target: &Target, categorical: &[usize], exec: &Exec) -
     let stumpy = Growth { size: Size { max_depth: Some(5), max_leaves: None }, ..Growth::default() };
     [
         Forest { trees: 3, ..Forest::default() }.fit(&data, exec).unwrap(),
+        Forest { trees: 1, ..Forest::default() }.fit(&data, exec).unwrap(),
         AdaBoost { rounds: 7, ..AdaBoost::default() }.fit(&data, exec).unwrap().model,
         Boosting { loss: Loss::Log, rounds: 3, subsample: 0.7, trees: classic, ..Boosting::default() }
             .fit(&data, exec)
@@ -91,6 +95,79 @@ fn every_predictor_equals_a_naive_walk() {
 }
 
 #[test]
+fn repeated_and_sparse_rows_are_predicted_as_they_are_alone() {
+    const WORDS: usize = 600;
+    let (exec, mut rng) = (Exec::new(2), Rng::new(7, Purpose::Shuffle, 0));
+    let check = |table: &Table, dense: &[f64], trees, rng: &mut Rng| {
+        let noise = Target::values((0..table.rows()).map(|_| rng.unit()).collect());
+        let data = Dataset::new(table, noise, None, &[], &exec).unwrap();
+        let model = Forest { trees, ..Forest::default() }.fit(&data, &exec).unwrap();
+        let naive: Vec<f64> = dense.chunks(table.columns()).flat_map(|row| naive_raw(&model, row)).collect();
+        assert_eq!(model.predict_raw(table, &exec).unwrap().values, naive);
+        model
+    };
+    let code = |_| [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, f64::NAN][rng.below(7)];
+    let codes: Vec<f64> = (0..COLUMNS * 3000).map(code).collect();
+    check(&Table::from_rows(&codes, COLUMNS).unwrap(), &codes, 16, &mut rng);
+
+    let starts: Vec<i32> = (0..=500).map(|row| 3 * row).collect();
+    let words: Vec<i32> = (0..1500).map(|_| rng.below(WORDS) as i32).collect();
+    let mut counts: Vec<f64> = words.iter().map(|_| rng.below(5) as f64 - 1.0).collect();
+    counts[0] = f64::NAN;
+    let mut dense = vec![0.0; 500 * WORDS];
+    (0..words.len()).for_each(|at| dense[at / 3 * WORDS + words[at] as usize] += counts[at]);
+    let sparse = Csr::new(Indices::I32(&starts), Indices::I32(&words), counts[..].into(), WORDS).unwrap();
+    let model = check(&Table::from_sparse(sparse), &dense, 3, &mut rng);
+    assert!(model.trees().iter().all(|tree| crate::kernel::flock::depth_of_zeros(tree.splits()) >= 64));
+}
+
+/// A lone tree grows in pieces, and one of several does not. A least weight that binds nowhere
+/// keeps twigs out.
+#[test]
+fn pieces_and_twigs_give_the_tree_that_grows_node_by_node() {
+    let (mut rng, exec) = (Rng::new(7, Purpose::Shuffle, 0), Exec::new(3));
+    let value = |at: usize| match rng.below([2, 5000, 3, 40, 300, 2, 9, 5000, 4, 70, 6][at % 11]) {
+        0 if at % 11 > 6 => f64::NAN,
+        code => code as f64,
+    };
+    let values: Vec<f64> = (0..11 * 1500).map(value).collect();
+    let amounts: Vec<f64> =
+        values.chunks(11).map(|row| row[0] + row[2] + rng.below(9) as f64 / 3.0).collect();
+    let classes = Target::classes(amounts.iter().map(|&amount| u32::from(amount > 3.0)).collect(), 2);
+    let table = Table::from_rows(&values, 11).unwrap();
+    let (usual, some) = (Growth::default, Subspace { features: 9, with_replacement: false });
+    let size = Size { max_depth: Some(9), max_leaves: None };
+    for (target, categorical) in
+        [(Target::values(amounts.clone()), &[][..]), (classes, &[]), (Target::values(amounts), &[2, 6])]
+    {
+        let data = Dataset::new(&table, target, None, categorical, &exec).unwrap();
+        for (growth, sampling, subspace) in [
+            (Growth { thresholds: Thresholds::All, ..usual() }, Sampling::All, None),
+            (Growth { max_features: Some(3), ..usual() }, Sampling::WithReplacement(None), None),
+            (
+                Growth { min_samples_leaf: 2, size, ..usual() },
+                Sampling::WithReplacement(Some(9000)),
+                Some(some),
+            ),
+            (Growth { monotonic: [vec![1], vec![0; 10]].concat(), ..usual() }, Sampling::All, None),
+        ] {
+            let nodes = |trees, min_weight_fraction_leaf| {
+                let growth = Growth { min_weight_fraction_leaf, ..growth.clone() };
+                let model = Forest { trees, growth, sampling, subspace, ..Forest::default() }
+                    .fit(&data, &exec)
+                    .unwrap();
+                let tree = &model.trees()[0];
+                let Nodes { kinds, supports, values, .. } = Nodes::new(tree, &Default::default());
+                let rules: Vec<_> =
+                    kinds.iter().map(|kind| kind.split().map(|split| tree.splits().rule(split))).collect();
+                (rules, supports, values)
+            };
+            assert!(nodes(1, 0.0) == nodes(2, 1e-9), "{growth:?}");
+        }
+    }
+}
+
+#[test]
 fn instruction_sets_and_thread_counts_give_the_same_bytes() {
     let (values, target) = sample(17_000);
     let bytes = |threads| models(&values, &target, &[2], &Exec::new(threads)).map(|model| model.to_bytes());
@@ -123,8 +200,8 @@ fn every_platform_fits_the_same_bytes() {
     let classic = || Trees::Classic(Growth { size, ..AdaBoost::default().growth });
     let histogram = || Trees::Histogram(Histogram::default());
     let models = [
-        ("forest, classes", forest(&three), 799111501),
-        ("forest, numbers", forest(&numbers), 1328950696),
+        ("forest, classes", forest(&three), 1188894130),
+        ("forest, numbers", forest(&numbers), 2727339426),
         ("AdaBoost, two classes", adaboost(&two), 3580830850),
         ("AdaBoost, numbers", adaboost(&numbers), 2230085191),
         ("classic boosting, two classes", boosting(&two, Loss::Log, classic()), 3331529632),

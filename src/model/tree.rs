@@ -124,7 +124,7 @@ impl Tree {
 pub struct Leaves {
     tree: Tree,
     pure_supports: FxHashMap<(u32, u64), u32>,
-    one_class: FxHashMap<(u32, usize), usize>,
+    one_class: FxHashMap<(u32, u32, u64), usize>,
 }
 
 impl Leaves {
@@ -158,22 +158,54 @@ impl Leaves {
     }
 
     /// Adds a record of its own and returns its index.
+    #[inline]
     pub fn push(&mut self, values: &[f64], support: Support) -> usize {
         let support = self.support(support);
-        self.tree.values.extend(values);
+        self.record(values, support)
+    }
+
+    #[inline]
+    fn record(&mut self, values: &[f64], support: u32) -> usize {
+        // A call to copy one value costs more than the rest.
+        match values {
+            &[value] => self.tree.values.push(value),
+            _ => self.tree.values.extend(values),
+        }
         self.tree.support_of.push(support);
         self.tree.support_of.len() - 1
     }
 
     /// The record of a leaf whose rows are all of one class.
+    #[inline]
     pub fn one_class(&mut self, class: usize, support: Support) -> usize {
-        let support = self.support(support);
-        let tree = &mut self.tree;
-        *self.one_class.entry((support, class)).or_insert_with(|| {
-            tree.values.extend((0..tree.width).map(|other| f64::from(other == class)));
-            tree.support_of.push(support);
-            tree.support_of.len() - 1
-        })
+        let key = (class as u32, support.rows, support.weight.to_bits().rotate_left(20));
+        if let Some(&record) = self.one_class.get(&key) {
+            return record;
+        }
+        let values: Vec<f64> = (0..self.tree.width).map(|other| f64::from(other == class)).collect();
+        let record = self.push(&values, support);
+        self.one_class.insert(key, record);
+        record
+    }
+
+    /// Makes room to append all of these.
+    pub fn reserve_for<'a>(&mut self, others: impl Iterator<Item = &'a Self> + Clone) {
+        let records: usize = others.clone().map(|other| other.tree.records() - other.one_class.len()).sum();
+        self.tree.values.reserve(records * self.tree.width);
+        self.tree.support_of.reserve(records);
+        self.tree.supports.reserve(others.map(|other| other.tree.supports.len()).sum());
+    }
+
+    /// Adds another's records, and returns the index that each has here.
+    pub fn append(&mut self, other: Self) -> Vec<usize> {
+        let supports: Vec<u32> = other.tree.supports.iter().map(|&support| self.support(support)).collect();
+        let mut classes = vec![None; other.tree.records()];
+        other.one_class.iter().for_each(|(&(class, ..), &record)| classes[record] = Some(class as usize));
+        let add = |(record, class): (usize, Option<usize>)| match class {
+            Some(class) => self.one_class(class, other.tree.support(record)),
+            None => self.record(other.tree.values(record), supports[other.tree.support_of[record] as usize]),
+        };
+        classes.into_iter().enumerate().map(add).collect()
     }
 
     pub fn finish(self, splits: Splits) -> Tree {

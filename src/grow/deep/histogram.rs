@@ -1,15 +1,25 @@
 //! Sums a node's rows into the cells of one column.
 
+use std::ops::Range;
+
+use super::question::Question;
 use super::summary::{Summary, first};
+use crate::data::codes::Codes;
+use crate::dispatch;
 use crate::kernel::Simd;
+use crate::kernel::abreast::{COLUMNS, REACH, scatter_by_columns};
 use crate::kernel::cells::{COPIES, Cell, Prefixes, SUMS, scatter, scatter_by_column};
 
 #[derive(Default)]
 pub struct Histogram {
     pub places: Vec<u32>,
     /// Clear between columns.
-    pub cells: Vec<Cell>,
+    cells: Vec<Cell>,
     pub prefixes: Prefixes,
+    /// The cells of the columns that were filled by rank, until they are accumulated, and each
+    /// one's part of them.
+    by_rank: Vec<Cell>,
+    parts: [Range<usize>; COLUMNS],
 }
 
 impl Histogram {
@@ -62,29 +72,61 @@ impl Histogram {
         self.prefixes.accumulate_sums(simd, count);
     }
 
-    /// Gives each of a column's `count` ranks a cell, in one pass. The summary must have one
-    /// lane of sums.
+    /// Gives a cell to each rank of those features that suit it, and returns a bit for each such.
+    /// They must all be accumulated before the next call.
     #[inline(always)]
-    pub fn fill_by_rank<S: Simd, T: Copy + Into<usize>>(
-        &mut self,
-        simd: S,
-        summary: &Summary,
-        rows: &[u32],
-        column: &[T],
-        count: usize,
-    ) {
-        let padded = count.next_multiple_of(4);
-        let cells = first(&mut self.cells, COPIES * padded);
-        if count <= 256 && rows.len() >= 32 * count {
-            scatter_by_column::<S, T, true>(simd, column, rows, summary.cells(), cells);
-            for rank in 0..count {
-                let copies: [Cell; COPIES] = std::mem::take(&mut cells.as_chunks_mut().0[rank]);
-                cells[rank] = Cell::sum(&copies);
-            }
-        } else {
-            scatter_by_column::<S, T, false>(simd, column, rows, summary.cells(), cells);
+    pub fn fill_by_rank(&mut self, node: &Question, features: &[u32]) -> u32 {
+        match node.most_by_rank() {
+            0 => 0,
+            most => self.fill_up_to(node, features, most),
         }
-        self.prefixes.reshape(SUMS + 1, count);
-        self.prefixes.accumulate(simd, &mut cells[..padded], summary.count_bits);
+    }
+
+    #[inline(never)]
+    fn fill_up_to(&mut self, node: &Question, features: &[u32], most: usize) -> u32 {
+        let (rows, stats) = (node.rows, node.summary.cells());
+        let (mut bytes, mut count, mut filled, mut end) = ([(0, &[][..], 0); COLUMNS], 0, 0, 0);
+        for (at, &feature) in features.iter().enumerate() {
+            let column = &node.ground.columns[feature as usize];
+            if column.values.len() > most || !node.ground.is_plain(feature as usize) {
+                continue;
+            }
+            let cells = (column.values.len() + 1).next_multiple_of(4);
+            match &column.ranks {
+                Codes::Bytes(ranks) => (bytes[count], count) = ((at, &ranks[..], cells), count + 1),
+                Codes::Words(ranks) => {
+                    (self.parts[at], end) = (end..end + cells, end + cells);
+                    let cells = &mut first(&mut self.by_rank, end)[end - cells..];
+                    dispatch!(simd => scatter_by_column::<_, _, false>(simd, ranks, rows, stats, cells));
+                }
+                _ => continue,
+            }
+            filled |= 1 << at;
+        }
+        for group in bytes[..count].chunks(if count > 4 { count.div_ceil(2) } else { 4 }) {
+            let cells: usize = group.iter().map(|column| column.2).sum();
+            let copied = rows.len() * group.len() >= 32 * cells;
+            let (mut columns, mut start) = ([(&[][..], 0); 4], 0);
+            for (column, &(at, ranks, cells)) in columns.iter_mut().zip(group) {
+                (*column, self.parts[at]) = ((ranks, start), end + start..end + start + cells);
+                start += cells;
+            }
+            let out = &mut first(&mut self.by_rank, end + COPIES * (cells + REACH))[end..];
+            scatter_by_columns(&columns[..group.len()], rows, stats, copied, out);
+            for cell in 0..if copied { cells } else { 0 } {
+                let copies: [Cell; COPIES] = std::mem::take(&mut out.as_chunks_mut().0[cell]);
+                out[cell] = Cell::sum(&copies);
+            }
+            end += cells;
+        }
+        filled
+    }
+
+    /// Sets the prefixes from the cells of the feature that was `at` this place in those filled.
+    #[inline(always)]
+    pub fn accumulate_by_rank<S: Simd>(&mut self, simd: S, summary: &Summary, at: usize) {
+        let cells = &mut self.by_rank[self.parts[at].clone()];
+        self.prefixes.reshape(SUMS + 1, cells.len());
+        self.prefixes.accumulate(simd, cells, summary.count_bits);
     }
 }

@@ -1,24 +1,28 @@
 //! Grows trees on ranks, one column at a time.
 
 mod absolute;
+mod deck;
 mod finder;
 mod histogram;
+mod pieces;
 mod question;
 mod response;
 mod splitter;
 mod summary;
+mod twig;
 
 use super::evidence::Evidence;
 use super::router::{Route, Way};
 use super::screen::Column;
 use super::{Size, check_signs, prune};
+use crate::data::codes::Codes;
 use crate::data::ranks::{RankedColumn, rank_columns};
 use crate::data::{Dataset, Target};
 use crate::error::ensure;
 use crate::model::{Criterion, Impurity, Nodes, Rule, Test, Tree};
 use crate::rng::Rng;
 use crate::{Exec, Result, room};
-pub use splitter::Workspace;
+pub use pieces::Workspace;
 
 /// Which thresholds of a numeric feature are tried.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -69,6 +73,11 @@ impl Default for Growth {
 }
 
 impl Growth {
+    #[inline(always)]
+    fn fewest_to_split(&self) -> usize {
+        self.min_samples_split.max(self.min_samples_leaf.max(1).saturating_mul(2))
+    }
+
     fn check(&self, data: &Dataset) -> Result<()> {
         self.size.check()?;
         check_signs(&self.monotonic, data)?;
@@ -145,6 +154,12 @@ impl<'a> Ground<'a> {
         Impurity { criterion: self.growth.criterion, classes: target.class_counts() }
     }
 
+    /// Whether a feature is dense and split by thresholds.
+    #[inline(always)]
+    fn is_plain(&self, feature: usize) -> bool {
+        !matches!(self.columns[feature].ranks, Codes::Sparse { .. }) && self.evidence[feature].is_none()
+    }
+
     /// The dataset's own target, unweighted, on all features and one thread.
     pub fn task(&self, draws: &'a [u32]) -> Task<'a> {
         let Dataset { target, target_unit, .. } = self.data;
@@ -160,7 +175,7 @@ impl<'a> Ground<'a> {
     }
 
     pub fn grow(&self, task: Task, rng: Rng, work: &mut Workspace, exec: &Exec) -> Result<Tree> {
-        self.pruned(splitter::grow_tree(self, task, rng, work, exec)?, task.target)
+        self.pruned(pieces::grow_tree(self, task, rng, work, exec)?, task.target)
     }
 
     pub(super) fn pruned(&self, tree: Tree, target: &Target) -> Result<Tree> {

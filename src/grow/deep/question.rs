@@ -67,7 +67,7 @@ impl Question<'_> {
         cuts: usize,
         to_beat: f64,
     ) -> Option<Best> {
-        if self.criterion() == Criterion::Variance && self.ground.growth.monotonic.is_empty() {
+        if self.is_plain_variance() {
             self.scan_by(simd, Variance, prefixes, cuts, to_beat)
         } else {
             self.scan_otherwise(self.order(feature), prefixes, cuts, to_beat)
@@ -85,6 +85,31 @@ impl Question<'_> {
             Criterion::Poisson => self.scan_by(simd, Ordered(Poisson, order), prefixes, cuts, to_beat),
             Criterion::Absolute => self.scan_by(simd, Given, prefixes, cuts, to_beat),
         })
+    }
+
+    /// Whether several columns can be searched side by side.
+    #[inline(always)]
+    pub fn may_go_abreast(&self) -> bool {
+        self.summary.is_few && self.summary.spread.is_empty() && self.is_plain_variance()
+    }
+
+    #[inline(always)]
+    fn is_plain_variance(&self) -> bool {
+        self.criterion() == Criterion::Variance && self.ground.growth.monotonic.is_empty()
+    }
+
+    /// Where rows far outnumber a column's values, it is quickest to give each value a cell
+    /// without first finding the node's range. This is the most values for which that holds.
+    #[inline(always)]
+    pub fn most_by_rank(&self) -> usize {
+        if self.summary.is_few || !self.summary.spread.is_empty() || self.criterion() == Criterion::Absolute {
+            return 0;
+        }
+        match self.thresholds {
+            Thresholds::Spread => (self.rows.len() / 2).min(1 << self.cell_bits()),
+            Thresholds::All => self.rows.len() / 2,
+            Thresholds::Random => 0,
+        }
     }
 
     /// The base-2 logarithm of the most cells worth scanning, each of which costs a few rows.

@@ -4,7 +4,7 @@ use super::Task;
 use crate::data::Target;
 use crate::kernel::math::{sum_pairs, x_ln_x};
 use crate::kernel::scores::UNBOUNDED;
-use crate::model::{Criterion, Impurity, Support};
+use crate::model::{Criterion, Impurity, Leaves, Support};
 use crate::quantile::{Between, quantile};
 
 /// A row's tag travels with it. It holds the row's draws, above its class if there are two.
@@ -20,6 +20,11 @@ pub struct Figures {
     pub values: Vec<f64>,
     pub support: Support,
     weighted: Vec<(f64, f64)>,
+}
+
+#[inline(always)]
+pub fn draws_of_class(tags: &[u32], class: u32) -> u32 {
+    tags.iter().map(|tag| if tag & 1 == class { tag >> 1 } else { 0 }).sum()
 }
 
 impl<'a> Response<'a> {
@@ -74,13 +79,28 @@ impl<'a> Response<'a> {
 
     /// The class, if there is one output and all the rows share it.
     #[inline(always)]
-    pub fn one_class(&self, rows: &[u32], tags: &[u32]) -> Option<(usize, Support)> {
+    fn one_class(&self, rows: &[u32], tags: &[u32]) -> Option<(usize, Support)> {
         let Target::Classes(outputs) = self.task.target else { return None };
         (outputs.len() == 1 && self.is_pure(rows, tags)).then(|| {
             let class =
                 if self.two_classes.is_some() { tags[0] & 1 } else { outputs[0].labels[rows[0] as usize] };
             (class as usize, self.support(rows, self.total_weight(rows, tags)))
         })
+    }
+
+    /// Adds a leaf that has no bounds, and returns its record.
+    #[inline]
+    pub fn record(&self, rows: &[u32], tags: &[u32], figures: &mut Figures, leaves: &mut Leaves) -> usize {
+        if let (Target::Values(outputs), &[row]) = (self.task.target, rows)
+            && let [values] = &outputs[..]
+        {
+            let support = self.support(rows, self.weight(row, tags[0]));
+            return leaves.push(&[values[row as usize] * self.task.target_unit], support);
+        } else if let Some((class, support)) = self.one_class(rows, tags) {
+            return leaves.one_class(class, support);
+        }
+        self.describe(rows, tags, UNBOUNDED, figures);
+        leaves.push(&figures.values, figures.support)
     }
 
     /// The last value, which is the one that constraints are about, is clipped to `bounds`.
@@ -90,11 +110,13 @@ impl<'a> Response<'a> {
         values.clear();
         match self.task.target {
             Target::Classes(_) if self.two_classes.is_some() => {
-                let share = |class| {
-                    sum_pairs(rows, tags, |row, tag| f64::from(tag & 1 == class) * self.weight(row, tag))
-                        / weight
+                let of_class = |class| match self.task.weights {
+                    None => draws_of_class(tags, class).into(),
+                    Some(_) => {
+                        sum_pairs(rows, tags, |row, tag| f64::from(tag & 1 == class) * self.weight(row, tag))
+                    }
                 };
-                values.extend([share(0), share(1)]);
+                values.extend([of_class(0) / weight, of_class(1) / weight]);
                 support.impurity = self.impurity.of_shares(values);
             }
             Target::Classes(outputs) => {

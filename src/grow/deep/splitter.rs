@@ -1,97 +1,93 @@
-//! Grows one tree: draws each node's features, has them searched, and moves its rows.
+//! Grows one piece of a tree: draws each node's features, has them searched, and moves its rows.
+//!
+//! Invariant: a node's draws depend only on its seed, which comes from its parent's. So nodes can
+//! be grown in any order, on any thread.
 
 use std::ops::Range;
 
 use super::absolute::Medians;
-use super::finder::{Finder, Found};
+use super::deck::{Deck, Tally, offspring};
+use super::finder::{Finder, Gap};
+use super::pieces::{Piece, Shoot, Start, Whole};
 use super::question::Question;
-use super::response::{Figures, Response};
+use super::response::Figures;
 use super::summary::Summary;
-use super::{Ground, Task, Thresholds};
-use crate::data::codes::Codes;
-use crate::data::ranks::RankedColumn;
+use super::twig::{Growing, Twig, is_light};
+use super::{Ground, Thresholds};
 use crate::exec::PerWorker;
-use crate::grow::categories::Look;
-use crate::grow::{Splitter, grow};
+use crate::grow::{Division, Size, Splitter, grow};
 use crate::kernel::Simd;
+use crate::kernel::abreast::COLUMNS;
 use crate::kernel::cells::WEIGHT;
-use crate::kernel::memory::prefetch;
 use crate::kernel::partition::{SLACK, Sides, partition};
 use crate::kernel::scan::Least;
 use crate::kernel::scores::{Order, UNBOUNDED};
-use crate::model::{Criterion, Leaves, Rule, Tree};
-use crate::rng::Rng;
+use crate::model::{Child, Criterion, Leaves, Rule, Splits};
 use crate::{Exec, Result, dispatch};
 
 /// Looks for an interrupt after about this many rows have been searched.
 const CHECK_EVERY: usize = 1 << 20;
 /// A node with fewer rows times features than this is not worth sharing among threads.
-const PARALLEL_WORK: usize = 4096;
+const PARALLEL_WORK: usize = 1 << 14;
 
-/// Memory that is kept from tree to tree. No result depends on what it last held.
-pub struct Workspace {
-    /// The tree's rows, with each node's together and ascending, and a tag for each.
-    rows: Vec<u32>,
-    tags: Vec<u32>,
+/// One thread's memory. No result depends on what it last held.
+#[derive(Default)]
+pub struct Scratch {
     spare: Vec<u32>,
     sides: Sides,
-    features: Vec<u32>,
+    deck: Deck,
     summary: Summary,
     medians: Medians,
     finder: Finder,
-    helpers: PerWorker<Finder>,
     figures: Figures,
+    twig: Twig,
+    /// For each split so far.
+    gaps: Vec<Option<Gap>>,
 }
 
-impl Workspace {
-    pub fn new(exec: &Exec) -> Self {
-        Self {
-            rows: Vec::new(),
-            tags: Vec::new(),
-            spare: Vec::new(),
-            sides: Sides::default(),
-            features: Vec::new(),
-            summary: Summary::default(),
-            medians: Medians::default(),
-            finder: Finder::default(),
-            helpers: PerWorker::new(exec),
-            figures: Figures::default(),
-        }
-    }
-}
-
-pub fn grow_tree(ground: &Ground, task: Task, rng: Rng, work: &mut Workspace, exec: &Exec) -> Result<Tree> {
-    let (response, growth) = (Response::new(task, ground.impurity(task.target)), ground.growth);
-    for rows in [&mut work.rows, &mut work.tags, &mut work.spare] {
-        rows.resize(task.draws.len() + SLACK, 0);
-    }
-    let mut count = 0;
-    for (row, &draws) in task.draws.iter().enumerate() {
-        (work.rows[count], work.tags[count]) = (row as u32, response.tag(row, draws));
-        count += usize::from(draws > 0);
-    }
-    work.features.clear();
-    match task.features {
-        Some(features) => work.features.extend(features),
-        None => work.features.extend(0..ground.columns.len() as u32),
-    }
-    let weight = response.total_weight(&work.rows[..count], &work.tags[..count]);
+/// With `helpers`, threads share the features of large nodes. `hand_over` takes the shoots that
+/// become pieces of their own, and returns the leaf record that stands for each.
+pub fn grow_piece(
+    whole: &Whole,
+    Shoot { mut rows, mut tags, start }: Shoot,
+    work: &mut Scratch,
+    helpers: Option<&PerWorker<Finder>>,
+    hand_over: &dyn Fn(Shoot) -> usize,
+) -> Result<Piece> {
+    let (growth, count) = (whole.ground.growth, rows.len());
+    rows.resize(count + SLACK, 0);
+    tags.resize(count + SLACK, 0);
+    work.spare.resize(work.spare.len().max(count + SLACK), 0);
     // Medians and clipped values cannot be summed from the leaves.
     let inner = (growth.criterion == Criterion::Absolute || !growth.monotonic.is_empty()).then(Vec::new);
-    let leaves = Leaves::new(task.target.width());
+    let leaves = Leaves::new(whole.response.task.target.width());
     let mut splitter =
-        DeepSplitter { ground, response, work, rng, leaves, inner, count, weight, searched: 0, exec };
-    let splits = grow(&mut splitter, growth.size)?;
-    let mut tree = splitter.leaves.finish(splits).with_inner(splitter.inner.unwrap_or_default());
-    tree.grown_by_gain = growth.size.max_leaves.is_some();
-    Ok(tree)
+        DeepSplitter { whole, rows, tags, start, work, helpers, hand_over, leaves, inner, searched: 0 };
+    let size = Size { max_depth: growth.size.max_depth.map(|most| most - start.depth), ..growth.size };
+    splitter.work.gaps.clear();
+    let mut splits = grow(&mut splitter, size)?;
+    // A column's values are seldom in the cache, and here many can be fetched at once.
+    for (split, gap) in splitter.work.gaps.iter().enumerate() {
+        if let Some([below, above]) = *gap {
+            splits.set_threshold(split, whole.ground.columns[splits.feature(split)].threshold(below, above));
+        }
+    }
+    Ok(Piece { splits, leaves: splitter.leaves, inner: splitter.inner.unwrap_or_default() })
 }
 
 struct Node {
     rows: Range<usize>,
-    /// What monotonic constraints leave for its value.
-    bounds: [f64; 2],
+    start: Start,
     plan: Option<Plan>,
+    fate: Fate,
+}
+
+/// What becomes of a node that has no plan.
+#[derive(Clone, Copy)]
+enum Fate {
+    Leaf,
+    Twig,
+    Piece,
 }
 
 /// A split whose rows are already in place. Their order is harmless if it is never made.
@@ -99,76 +95,48 @@ struct Plan {
     rule: Rule,
     gain: f64,
     middle: usize,
-    /// Which of the first 64 features are known to be constant from here down.
     constants: u64,
+    gap: Option<Gap>,
 }
 
 struct DeepSplitter<'a> {
-    ground: &'a Ground<'a>,
-    response: Response<'a>,
-    work: &'a mut Workspace,
-    rng: Rng,
+    whole: &'a Whole<'a>,
+    /// The piece's rows, with each node's together and ascending, and a tag for each.
+    rows: Vec<u32>,
+    tags: Vec<u32>,
+    start: Start,
+    work: &'a mut Scratch,
+    helpers: Option<&'a PerWorker<Finder>>,
+    hand_over: &'a dyn Fn(Shoot) -> usize,
     leaves: Leaves,
     inner: Option<Vec<f64>>,
-    /// The tree's rows and their weight.
-    count: usize,
-    weight: f64,
     searched: usize,
-    exec: &'a Exec<'a>,
-}
-
-/// How the search of one node stands.
-struct Tally {
-    counted: usize,
-    varied: bool,
-    constants: u64,
-}
-
-impl Tally {
-    #[inline(always)]
-    fn knows_constant(&self, feature: usize) -> bool {
-        feature < 64 && self.constants >> feature & 1 != 0
-    }
-
-    #[inline(always)]
-    fn add(&mut self, feature: usize, look: Look) {
-        self.counted += usize::from(look != Look::Chance);
-        self.varied |= look == Look::Varies;
-        self.constants |= u64::from(look == Look::Constant && feature < 64) << (feature % 64);
-    }
 }
 
 impl DeepSplitter<'_> {
     #[inline(always)]
-    fn node(&mut self, rows: Range<usize>, bounds: [f64; 2], constants: u64, search: bool) -> Result<Node> {
-        let growth = self.ground.growth;
-        let can_split = search
-            && rows.len() >= growth.min_samples_split.max(growth.min_samples_leaf.max(1).saturating_mul(2));
-        if !can_split || self.response.is_pure(&self.work.rows[rows.clone()], &self.work.tags[rows.clone()]) {
-            return Ok(Node { rows, bounds, plan: None });
+    fn node(&mut self, rows: Range<usize>, start: Start, search: bool) -> Result<Node> {
+        let can_split = search && rows.len() >= self.whole.ground.growth.fewest_to_split();
+        if !can_split || self.whole.response.is_pure(&self.rows[rows.clone()], &self.tags[rows.clone()]) {
+            return Ok(Node { rows, start, plan: None, fate: Fate::Leaf });
         }
-        let plan = dispatch!(simd => self.plan(simd, rows.clone(), bounds, constants))?;
-        Ok(Node { rows, bounds, plan })
+        if rows.len() <= self.whole.twig_rows && is_light(&self.tags[rows.clone()]) {
+            return Ok(Node { rows, start, plan: None, fate: Fate::Twig });
+        }
+        let plan = dispatch!(simd => self.plan(simd, rows.clone(), &start))?;
+        Ok(Node { rows, start, plan, fate: Fate::Leaf })
     }
 
     #[inline(always)]
-    fn plan<S: Simd>(
-        &mut self,
-        simd: S,
-        range: Range<usize>,
-        bounds: [f64; 2],
-        constants: u64,
-    ) -> Result<Option<Plan>> {
-        let (ground @ Ground { growth, columns, data, .. }, response) = (self.ground, &self.response);
-        let Workspace {
-            rows: all_rows, tags, spare, sides, features, summary, medians, finder, helpers, ..
-        } = &mut *self.work;
-        let rows = &all_rows[range.clone()];
+    fn plan<S: Simd>(&mut self, simd: S, range: Range<usize>, start: &Start) -> Result<Option<Plan>> {
+        let Whole { ground: ground @ Ground { growth, columns, data, .. }, response, exec, .. } = self.whole;
+        let Scratch { spare, sides, deck, summary, medians, finder, .. } = &mut *self.work;
+        let (rows, tags) = (&self.rows[range.clone()], &mut self.tags);
         summary.set(simd, response, rows, &tags[range.clone()], growth.thresholds != Thresholds::Random);
         if growth.criterion == Criterion::Absolute {
             medians.set(response.task.target, rows, summary);
         }
-        let least_weight = growth.min_weight_fraction_leaf * self.weight * summary.weight_scale;
+        let least_weight = growth.min_weight_fraction_leaf * self.whole.weight * summary.weight_scale;
         let question = Question {
             thresholds: growth.thresholds,
             ground,
@@ -176,51 +144,49 @@ impl DeepSplitter<'_> {
             summary,
             medians,
             least: Least { count: growth.min_samples_leaf.max(1) as f64, weight: least_weight },
-            sampled: self.count as f64 / data.rows().len() as f64,
+            sampled: self.whole.rows as f64 / data.rows().len() as f64,
             bounds: if growth.monotonic.is_empty() {
-                bounds
+                start.bounds
             } else {
-                bounds.map(|bound| summary.scaled(bound / response.task.target_unit))
+                start.bounds.map(|bound| summary.scaled(bound / response.task.target_unit))
             },
-            seed: if growth.thresholds == Thresholds::Random { self.rng.bits() } else { 0 },
+            seed: start.seed,
         };
         finder.begin(&question);
-        let wanted = growth.max_features.unwrap_or(usize::MAX).min(features.len());
-        let (mut tally, mut next, mut drawn) = (Tally { counted: 0, varied: false, constants }, 0, 0);
-        if response.task.shared
-            && self.exec.threads() > 1
+        let subspace = response.task.features;
+        let features = subspace.map_or(columns.len(), <[u32]>::len);
+        let wanted = growth.max_features.unwrap_or(usize::MAX).min(features);
+        let (mut tally, mut next) = (Tally { counted: 0, varied: false, constants: start.constants }, 0);
+        deck.restart(features, start.seed);
+        if let Some(helpers) = self.helpers
             && rows.len() > 64
             && rows.len() * wanted >= PARALLEL_WORK
-            && data.features.sparse().is_none()
         {
-            while drawn < wanted {
-                drawn = draw_ahead(&mut self.rng, features, drawn, columns);
-            }
+            let mut drawn: Vec<u32> = (0..wanted).map(|at| deck.get(at, subspace, columns)).collect();
+            drawn.retain(|&feature| tally.admit(feature, false));
             next = wanted;
-            search_together(&question, &features[..wanted], &mut tally, finder, helpers, self.exec)?;
+            search_together(&question, &drawn, &mut tally, finder, helpers, exec)?;
         }
-        // Without constraints, every split of two rows gains the same. Other trees still draw every
-        // feature, so that a weight of two gives the tree of a repeated row.
-        let any_will_do =
-            rows.len() == 2 && growth.monotonic.is_empty() && growth.thresholds == Thresholds::Spread;
-        while next < features.len() && !(tally.varied && (tally.counted >= wanted || any_will_do)) {
-            if next == drawn {
-                drawn = draw_ahead(&mut self.rng, features, next, columns);
+        let is_sparse = data.features.sparse().is_some();
+        let any_will_do = rows.len() == 2 && self.whole.any_split_of_two;
+        while next < features && !(tally.varied && (tally.counted >= wanted || any_will_do)) {
+            // So many are searched whatever they turn out to hold.
+            let end = features
+                .min(next + if any_will_do { 1 } else { wanted.saturating_sub(tally.counted).max(1) });
+            let (mut batch, mut count) = ([0; COLUMNS], 0);
+            while next < end && count < COLUMNS {
+                batch[count] = deck.get(next, subspace, columns);
+                let is_empty = is_sparse && finder.lacks(&columns[batch[count] as usize], rows);
+                count += usize::from(tally.admit(batch[count], is_empty));
+                next += 1;
             }
-            let feature = features[next] as usize;
-            tally.add(
-                feature,
-                if tally.knows_constant(feature) {
-                    Look::Constant
-                } else {
-                    finder.look(simd, &question, feature)
-                },
-            );
-            next += 1;
-            self.searched += rows.len();
+            if count > 0 {
+                tally.add(&batch[..count], &finder.look_at(simd, &question, &batch[..count]));
+            }
+            self.searched += 1 + rows.len() * count;
             if self.searched >= CHECK_EVERY {
                 self.searched = 0;
-                self.exec.check()?;
+                exec.check()?;
             }
         }
         // A tree of bounded size has no deeper splits to make up for a coarse cut.
@@ -232,35 +198,40 @@ impl DeepSplitter<'_> {
         let Some(found) = finder.take() else { return Ok(None) };
         let gain = summary.gain(growth.criterion, found.score);
         if growth.min_impurity_decrease > 0.0
-            && response.in_user_units(gain / self.weight) < growth.min_impurity_decrease * (1.0 - 1e-12)
+            && response.in_user_units(gain / self.whole.weight) < growth.min_impurity_decrease * (1.0 - 1e-12)
         {
             return Ok(None);
         }
         let right_is_heavier = 2.0 * found.left_weight <= summary.total[WEIGHT];
-        let cut = finder.divide(simd, rows, found, columns, sides);
+        let (cut, gap) = finder.divide(simd, rows, found, columns, sides);
         partition(simd, tags, range.clone(), sides, spare);
-        let middle = partition(simd, all_rows, range, sides, spare);
-        Ok(Some(Plan { rule: cut.rule(right_is_heavier), gain, middle, constants: tally.constants }))
+        let middle = partition(simd, &mut self.rows, range, sides, spare);
+        let is_spent = matches!(cut.division, Division::Threshold(_))
+            & cut.missing_right.is_none()
+            & (columns[cut.feature].values.len() == 2)
+            & (cut.feature < 64);
+        let constants = tally.constants | u64::from(is_spent) << (cut.feature % 64);
+        Ok(Some(Plan { rule: cut.rule(right_is_heavier), gain, middle, constants, gap }))
     }
 
     fn describe(&mut self, rows: Range<usize>, bounds: [f64; 2]) -> &Figures {
-        let Workspace { rows: all_rows, tags, figures, .. } = &mut *self.work;
-        self.response.describe(&all_rows[rows.clone()], &tags[rows], bounds, figures);
+        let figures = &mut self.work.figures;
+        self.whole.response.describe(&self.rows[rows.clone()], &self.tags[rows], bounds, figures);
         figures
     }
 
     /// Stores a split node's own figures, and returns its children's bounds.
     fn record_inner(&mut self, node: &Node, feature: usize, halves: &[Range<usize>; 2]) -> [[f64; 2]; 2] {
-        let Figures { values, support, .. } = self.describe(node.rows.clone(), node.bounds);
+        let Figures { values, support, .. } = self.describe(node.rows.clone(), node.start.bounds);
         let record: Vec<f64> = [support.impurity].into_iter().chain(values.iter().copied()).collect();
         self.inner.iter_mut().for_each(|inner| inner.extend(&record));
-        match self.ground.growth.monotonic.get(feature) {
-            None | Some(0) => [node.bounds; 2],
+        match self.whole.ground.growth.monotonic.get(feature) {
+            None | Some(0) => [node.start.bounds; 2],
             Some(&sign) => {
                 let values = halves
                     .clone()
-                    .map(|rows| *self.describe(rows, node.bounds).values.last().expect("a value"));
-                Order { sign: sign.into(), bounds: node.bounds }.divide(values)
+                    .map(|rows| *self.describe(rows, node.start.bounds).values.last().expect("a value"));
+                Order { sign: sign.into(), bounds: node.start.bounds }.divide(values)
             }
         }
     }
@@ -276,17 +247,15 @@ fn search_together(
     helpers: &PerWorker<Finder>,
     exec: &Exec,
 ) -> Result<()> {
-    let looks = exec.try_map(features, |&feature, worker| -> Result<(Look, Option<Found>)> {
-        if tally.knows_constant(feature as usize) {
-            return Ok((Look::Constant, None));
-        }
+    let batches = features.chunks((features.len() / (2 * exec.threads())).clamp(1, COLUMNS));
+    let looks = exec.try_map(batches.clone(), |batch, worker| {
         helpers.with(worker, Finder::default, |helper| {
             helper.begin(question);
-            Ok((dispatch!(simd => helper.look(simd, question, feature as usize)), helper.take()))
+            Ok((helper.look_apart(question, batch), helper.take()))
         })
     })?;
-    for (&feature, (look, found)) in features.iter().zip(looks) {
-        tally.add(feature as usize, look);
+    for (batch, (looks, found)) in batches.zip(looks) {
+        tally.add(batch, &looks);
         found.into_iter().for_each(|found| finder.adopt(found));
     }
     Ok(())
@@ -296,7 +265,7 @@ impl Splitter for DeepSplitter<'_> {
     type Node = Node;
 
     fn root(&mut self) -> Result<Node> {
-        self.node(0..self.count, UNBOUNDED, 0, true)
+        self.node(0..self.rows.len() - SLACK, self.start, true)
     }
 
     fn gain(node: &Node) -> Option<f64> {
@@ -304,45 +273,44 @@ impl Splitter for DeepSplitter<'_> {
     }
 
     fn split(&mut self, mut node: Node, search: bool) -> Result<(Rule, [Node; 2])> {
-        let Plan { rule, middle, constants, .. } = node.plan.take().expect("a node with a gain");
+        let Plan { rule, middle, constants, gap, .. } = node.plan.take().expect("a node with a gain");
         let halves = [node.rows.start..middle, middle..node.rows.end];
         let bounds = if self.inner.is_some() {
             self.record_inner(&node, rule.feature, &halves)
         } else {
             [UNBOUNDED; 2]
         };
-        let [left, right] = halves;
-        let right = self.node(right, bounds[1], constants, search)?;
-        Ok((rule, [self.node(left, bounds[0], constants, search)?, right]))
+        self.work.gaps.push(gap);
+        let ([left, right], depth, seeds) = (halves, node.start.depth + 1, offspring(node.start.seed));
+        let start = |side: usize| Start { bounds: bounds[side], constants, seed: seeds[side], depth };
+        if self.whole.parts_at(left.len().min(right.len()), depth) {
+            let shoot = |rows, side| Node { rows, start: start(side), plan: None, fate: Fate::Piece };
+            return Ok((rule, [shoot(left, 0), shoot(right, 1)]));
+        }
+        let right = self.node(right, start(1), search)?;
+        Ok((rule, [self.node(left, start(0), search)?, right]))
     }
 
     fn leaf(&mut self, node: Node) -> usize {
-        let Workspace { rows, tags, figures, .. } = &mut *self.work;
-        let (rows, tags) = (&rows[node.rows.clone()], &tags[node.rows]);
-        if let Some((class, support)) = self.response.one_class(rows, tags).filter(|_| self.inner.is_none()) {
-            return self.leaves.one_class(class, support);
+        let (rows, tags) = (&self.rows[node.rows.clone()], &self.tags[node.rows]);
+        let (response, figures) = (&self.whole.response, &mut self.work.figures);
+        if self.inner.is_none() {
+            return response.record(rows, tags, figures, &mut self.leaves);
         }
-        self.response.describe(rows, tags, node.bounds, figures);
+        response.describe(rows, tags, node.start.bounds, figures);
         self.leaves.push(&figures.values, figures.support)
     }
-}
 
-/// Draws the features from `next` on, and returns where they end. Of many columns, several
-/// are drawn at once so that their cache misses overlap.
-#[inline(always)]
-fn draw_ahead(rng: &mut Rng, features: &mut [u32], next: usize, columns: &[RankedColumn]) -> usize {
-    const MANY_COLUMNS: usize = 2048;
-    const AT_ONCE: usize = 64;
-    if features.len() < MANY_COLUMNS {
-        rng.draw(features, next);
-        return next + 1;
-    }
-    let end = features.len().min(next + AT_ONCE);
-    (next..end).for_each(|at| prefetch(&columns[rng.draw(features, at) as usize].ranks));
-    for &feature in &features[next..end] {
-        if let Codes::Sparse { entries, .. } = &columns[feature as usize].ranks {
-            prefetch(entries.as_ptr());
+    #[inline]
+    fn close(&mut self, node: Node, splits: &mut Splits) -> Child {
+        let (rows, tags) = (&self.rows[node.rows.clone()], &self.tags[node.rows.clone()]);
+        match node.fate {
+            Fate::Leaf => Child::Leaf(self.leaf(node)),
+            Fate::Twig => {
+                let out = Growing { splits, gaps: &mut self.work.gaps, leaves: &mut self.leaves };
+                self.work.twig.grow(self.whole, rows, tags, &node.start, out)
+            }
+            Fate::Piece => Child::Leaf((self.hand_over)(Shoot::new(rows, tags, node.start))),
         }
     }
-    end
 }

@@ -3,7 +3,7 @@
 //! Each node picks its own scale, so neither an outlier elsewhere nor the range of the
 //! weights costs it precision.
 
-use super::response::Response;
+use super::response::{Response, draws_of_class};
 use crate::data::{Labels, Target};
 use crate::kernel::Simd;
 use crate::kernel::cells::{Cell, SUMS, WEIGHT};
@@ -81,8 +81,9 @@ impl Summary {
         let may_pair = may_pair
             && task.weights.is_none()
             && !matches!(criterion, Criterion::Absolute | Criterion::Poisson);
-        self.is_few =
-            may_pair && rows.len() <= pairwise::MOST_ROWS && response.total_weight(rows, tags) < 256.0;
+        self.is_few = may_pair
+            && rows.len() <= pairwise::MOST_ROWS
+            && response.total_weight(rows, tags) < pairwise::MOST_WEIGHT.into();
         let bits = if self.is_few { pairwise::COUNT_BITS } else { rows.len().ilog2() + 1 };
         (self.rows, self.count_bits, self.weight_scale, self.value_scale, self.centre) =
             (rows.len(), bits, 1.0, 1.0, 0.0);
@@ -96,6 +97,8 @@ impl Summary {
             for (cell, &tag) in self.cells.iter_mut().zip(tags) {
                 *cell = Cell::new(((tag >> 1) * (tag & 1)).into(), (tag >> 1).into(), 1, bits);
             }
+            let [first, second] = [draws_of_class(tags, 0), draws_of_class(tags, 1)];
+            self.total_cell = Cell::new(second.into(), (first + second).into(), rows.len() as i64, bits);
         } else {
             self.set_weights(simd, task.weights, rows, tags);
             match task.target {
@@ -109,9 +112,9 @@ impl Summary {
                 }
                 Target::Classes(outputs) => self.set_classes(outputs, rows),
             }
+            self.total_cell = Cell::sum(self.cells());
         }
         self.ends.push(self.total.len());
-        self.total_cell = Cell::sum(self.cells());
         let [count, weight, sum] = self.total_cell.totals(bits);
         (self.total[0], self.total[WEIGHT]) = (count, weight);
         if self.spread.is_empty() {

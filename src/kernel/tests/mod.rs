@@ -1,5 +1,6 @@
 //! Each kernel against a naive twin, on every instruction set and at awkward lengths.
 
+mod abreast;
 mod bitmap;
 mod blend;
 mod cells;
