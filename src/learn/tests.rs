@@ -133,13 +133,18 @@ fn pieces_and_twigs_give_the_tree_that_grows_node_by_node() {
     let values: Vec<f64> = (0..11 * 1500).map(value).collect();
     let amounts: Vec<f64> =
         values.chunks(11).map(|row| row[0] + row[2] + rng.below(9) as f64 / 3.0).collect();
-    let classes = Target::classes(amounts.iter().map(|&amount| u32::from(amount > 3.0)).collect(), 2);
+    let classes = |count| {
+        Target::classes(amounts.iter().map(|&amount| amount as u32 % count).collect(), count as usize)
+    };
     let table = Table::from_rows(&values, 11).unwrap();
     let (usual, some) = (Growth::default, Subspace { features: 9, with_replacement: false });
     let size = Size { max_depth: Some(9), max_leaves: None };
-    for (target, categorical) in
-        [(Target::values(amounts.clone()), &[][..]), (classes, &[]), (Target::values(amounts), &[2, 6])]
-    {
+    for (target, categorical) in [
+        (Target::values(amounts.clone()), &[][..]),
+        (classes(2), &[]),
+        (classes(4), &[]),
+        (Target::values(amounts.clone()), &[2, 6]),
+    ] {
         let data = Dataset::new(&table, target, None, categorical, &exec).unwrap();
         for (growth, sampling, subspace) in [
             (Growth { thresholds: Thresholds::All, ..usual() }, Sampling::All, None),
@@ -151,6 +156,9 @@ fn pieces_and_twigs_give_the_tree_that_grows_node_by_node() {
             ),
             (Growth { monotonic: [vec![1], vec![0; 10]].concat(), ..usual() }, Sampling::All, None),
         ] {
+            if data.target.width() > 2 && !growth.monotonic.is_empty() {
+                continue;
+            }
             let nodes = |trees, min_weight_fraction_leaf| {
                 let growth = Growth { min_weight_fraction_leaf, ..growth.clone() };
                 let model = Forest { trees, growth, sampling, subspace, ..Forest::default() }

@@ -13,8 +13,9 @@ use crate::kernel::cells::{COPIES, Cell, Prefixes, SUMS, scatter, scatter_by_col
 #[derive(Default)]
 pub struct Histogram {
     pub places: Vec<u32>,
-    /// Clear between columns.
+    /// Both are clear between columns.
     cells: Vec<Cell>,
+    sums: Vec<f64>,
     pub prefixes: Prefixes,
     /// The cells of the columns that were filled by rank, until they are accumulated, and each
     /// one's part of them.
@@ -34,6 +35,19 @@ impl Histogram {
     pub fn fill<S: Simd>(&mut self, simd: S, summary: &Summary, count: usize, listed: Option<&[(u32, u32)]>) {
         let (cells, rows, places) =
             (first(&mut self.cells, count.next_multiple_of(4)), summary.cells(), &self.places[..]);
+        if listed.is_none() && summary.spread.len() == rows.len() {
+            // One loop for both, since each mostly waits for its own last addition to a cell.
+            self.prefixes.reshape(summary.total.len(), count);
+            let (lanes, stride) = self.prefixes.sums_mut();
+            let sums = first(&mut self.sums, lanes.len());
+            for ((&place, &row), &(lane, amount)) in places.iter().zip(rows).zip(&summary.spread) {
+                cells[place as usize] += row;
+                sums[lane as usize * stride + place as usize] += amount;
+            }
+            self.prefixes.accumulate(simd, cells, summary.count_bits);
+            self.prefixes.sums_mut().0.iter_mut().zip(sums).for_each(|(out, sum)| *out = std::mem::take(sum));
+            return self.prefixes.accumulate_sums(simd, count);
+        }
         match listed {
             None => scatter(simd, places, rows, cells),
             Some(entries) => {

@@ -12,7 +12,7 @@ use super::pieces::{Piece, Shoot, Start, Whole};
 use super::question::Question;
 use super::response::Figures;
 use super::summary::Summary;
-use super::twig::{Growing, Twig, is_light};
+use super::twig::{self, Growing, Twig};
 use super::{Ground, Thresholds};
 use crate::exec::PerWorker;
 use crate::grow::{Division, Size, Splitter, grow};
@@ -120,7 +120,9 @@ impl DeepSplitter<'_> {
         if !can_split || self.whole.response.is_pure(&self.rows[rows.clone()], &self.tags[rows.clone()]) {
             return Ok(Node { rows, start, plan: None, fate: Fate::Leaf });
         }
-        if rows.len() <= self.whole.twig_rows && is_light(&self.tags[rows.clone()]) {
+        if rows.len() <= self.whole.twig_rows
+            && twig::suits(&self.whole.response, &self.rows[rows.clone()], &self.tags[rows.clone()])
+        {
             return Ok(Node { rows, start, plan: None, fate: Fate::Twig });
         }
         let plan = dispatch!(simd => self.plan(simd, rows.clone(), &start))?;

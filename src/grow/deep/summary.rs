@@ -6,7 +6,7 @@
 use super::response::{Response, draws_of_class};
 use crate::data::{Labels, Target};
 use crate::kernel::Simd;
-use crate::kernel::cells::{Cell, SUMS, WEIGHT};
+use crate::kernel::cells::{COPIES, Cell, SUMS, WEIGHT};
 use crate::kernel::keys::gather;
 use crate::kernel::math::{float, fold, larger, round, scale_under, sum};
 use crate::kernel::pairwise;
@@ -36,6 +36,7 @@ pub struct Summary {
     weights: Vec<i64>,
     values: Vec<f64>,
     lane_of_class: Vec<u32>,
+    copies: Vec<[f64; COPIES]>,
 }
 
 /// The first `len` items, growing the vector if needed. Their values are unspecified.
@@ -173,15 +174,21 @@ impl Summary {
         for Labels { labels, classes } in outputs {
             self.ends.extend((self.total.len() > SUMS).then_some(self.total.len()));
             let lane_of_class = first(&mut self.lane_of_class, *classes);
-            for (&row, &weight) in rows.iter().zip(weights) {
+            let (start, mut lanes) = (self.spread.len(), self.total.len());
+            self.spread.extend(rows.iter().zip(weights).map(|(&row, &weight)| {
                 let lane = &mut lane_of_class[labels[row as usize] as usize];
                 if *lane == 0 {
-                    *lane = self.total.len() as u32;
-                    self.total.push(0.0);
+                    (*lane, lanes) = (lanes as u32, lanes + 1);
                 }
-                self.total[*lane as usize] += float(weight);
-                self.spread.push((*lane - SUMS as u32, float(weight)));
+                (*lane - SUMS as u32, float(weight))
+            }));
+            // Rows take turns among copies of the totals, so that a run of one class does not wait in line.
+            let (copies, old) = (first(&mut self.copies, lanes - SUMS), self.total.len() - SUMS);
+            copies[old..].fill([0.0; COPIES]);
+            for (row, &(lane, weight)) in self.spread[start..].iter().enumerate() {
+                copies[lane as usize][row % COPIES] += weight;
             }
+            self.total.extend(copies[old..].iter().map(|copies| copies.iter().sum::<f64>()));
             if *classes <= rows.len() {
                 lane_of_class.fill(0);
             } else {

@@ -31,8 +31,7 @@ pub fn most_rows(ground: &Ground, response: &Response) -> usize {
     let features = task.features.map_or(ground.columns.len(), <[u32]>::len);
     let suits = features <= MOST_FEATURES
         && (0..features).all(|place| ground.is_plain(feature(response, place)))
-        && (task.target.width() == 1 && task.target.class_counts().is_empty()
-            || response.two_classes.is_some())
+        && task.target.outputs() == 1
         && task.weights.is_none()
         && growth.criterion == Criterion::Variance
         && growth.thresholds != Thresholds::Random
@@ -48,10 +47,19 @@ pub fn most_rows(ground: &Ground, response: &Response) -> usize {
     }
 }
 
-/// Whether the draws of some rows fit the kernel's sums.
+/// Whether the draws of some rows fit the kernel's sums, and one lane of sums describes them.
 #[inline(always)]
-pub fn is_light(tags: &[u32]) -> bool {
-    tags.iter().map(|tag| tag >> 1).sum::<u32>() < MOST_WEIGHT
+pub fn suits(response: &Response, rows: &[u32], tags: &[u32]) -> bool {
+    let has_one_lane = match response.task.target {
+        Target::Classes(outputs) if response.two_classes.is_none() => {
+            let labels = rows.iter().map(|&row| outputs[0].labels[row as usize]);
+            let (low, high) =
+                labels.clone().fold((u32::MAX, 0), |(low, high), label| (label.min(low), label.max(high)));
+            labels.fold(true, |all, label| all & ((label == low) | (label == high)))
+        }
+        _ => true,
+    };
+    has_one_lane && tags.iter().map(|tag| tag >> 1).sum::<u32>() < MOST_WEIGHT
 }
 
 #[inline(always)]
@@ -73,7 +81,7 @@ pub struct Twig {
     features: usize,
     rows: [u32; MOST_ROWS],
     tags: [u32; MOST_ROWS],
-    /// A class counts as 0 or 1.
+    /// The two classes count as 0 and 1.
     targets: [f64; MOST_ROWS],
     cells: [Cell; MOST_ROWS],
     deck: Deck,
@@ -135,7 +143,10 @@ impl Twig {
             (self.rows[place], self.tags[place]) = (row, tag);
             self.targets[place] = match response.task.target {
                 Target::Values(outputs) => outputs[0][row as usize],
-                Target::Classes(_) => (tag & 1).into(),
+                Target::Classes(_) if response.two_classes.is_some() => (tag & 1).into(),
+                Target::Classes(outputs) => {
+                    (outputs[0].labels[row as usize] != outputs[0].labels[rows[0] as usize]).into()
+                }
             };
         }
         for place in 0..self.features {
@@ -258,9 +269,9 @@ impl Twig {
         (centre, reach): (f64, f64),
         weight: f64,
     ) -> [f64; 3] {
-        let (centre, scale) = match whole.response.two_classes {
-            Some(_) => (0.0, 1.0),
-            None => (centre, scale_under(reach * weight, TOTAL_BITS)),
+        let (centre, scale) = match whole.response.task.target {
+            Target::Classes(_) => (0.0, 1.0),
+            Target::Values(_) => (centre, scale_under(reach * weight, TOTAL_BITS)),
         };
         let mut total = 0;
         for (cell, place) in
