@@ -118,6 +118,7 @@ def test_random_levels_and_ids_cost_under_three_percent(subject, rng, levels):
 
     # The more a model varies with its seed, the more seeds it takes to see 3%.
     varied = {"ExtraTreeClassifier": 200, "ExtraTreeRegressor": 60, "AdaBoostRegressor": 30}
+    varied["RandomForestClassifier"] = 16
     seeds = range(varied.get(subject.name, 10 if "Extra" in subject.name else 4))
 
     params = {}
