@@ -8,11 +8,13 @@
 
 #![allow(unsafe_code)]
 
+pub mod abreast;
 pub mod bitmap;
 pub mod blend;
 pub mod cells;
 pub mod crew;
 pub mod fill;
+pub mod flock;
 pub mod keys;
 pub mod logit;
 pub mod math;
