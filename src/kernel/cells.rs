@@ -74,31 +74,20 @@ pub fn scatter<S: Simd>(simd: S, places: &[u32], rows: &[Cell], cells: &mut [Cel
     }
 }
 
-/// How many interleaved copies of the cells [`scatter_by_column`] fills.
+/// Rows take turns among this many copies of a cell, so that those of one cell do not wait in line.
 pub const COPIES: usize = 4;
 
-/// Adds each row's statistics to the cell that its rank in `column` names. With `COPIED`, rows
-/// take turns among [`COPIES`] cells for each rank, so that equal ranks do not wait in line.
+/// Adds each row's statistics to the cell that its rank in `column` names.
 #[inline(always)]
-pub fn scatter_by_column<S: Simd, T: Copy + Into<usize>, const COPIED: bool>(
+pub fn scatter_by_column<S: Simd, T: Copy + Into<usize>>(
     simd: S,
     column: &[T],
     rows: &[u32],
     stats: &[Cell],
     cells: &mut [Cell],
 ) {
-    let mut add = |row: u32, stat: &Cell, copy: usize| {
-        let rank: usize = column[row as usize].into();
-        cells[if COPIED { COPIES * rank + copy } else { rank }].add(i64x2::simd_from(simd, stat.0));
-    };
-    let ((fours, rest), (stat_fours, stat_rest)) = (rows.as_chunks::<COPIES>(), stats.as_chunks::<COPIES>());
-    for (rows, stats) in fours.iter().zip(stat_fours) {
-        for copy in 0..COPIES {
-            add(rows[copy], &stats[copy], copy);
-        }
-    }
-    for (&row, stat) in rest.iter().zip(stat_rest) {
-        add(row, stat, 0);
+    for (&row, stat) in rows.iter().zip(stats) {
+        cells[column[row as usize].into()].add(i64x2::simd_from(simd, stat.0));
     }
 }
 

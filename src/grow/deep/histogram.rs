@@ -111,7 +111,7 @@ impl Histogram {
                 Codes::Words(ranks) => {
                     (self.parts[at], end) = (end..end + cells, end + cells);
                     let cells = &mut first(&mut self.by_rank, end)[end - cells..];
-                    dispatch!(simd => scatter_by_column::<_, _, false>(simd, ranks, rows, stats, cells));
+                    dispatch!(simd => scatter_by_column(simd, ranks, rows, stats, cells));
                 }
                 _ => continue,
             }

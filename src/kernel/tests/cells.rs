@@ -19,19 +19,14 @@ fn a_cell_holds_its_largest_totals_exactly() {
 }
 
 #[test]
-fn rows_reach_the_cell_of_their_rank_with_or_without_copies() {
+fn rows_reach_the_cell_of_their_rank() {
     for_each_length(|len, rng| {
-        let bytes: Vec<u8> = draws(rng, 2 * len, 20).iter().map(|&rank| rank as u8).collect();
-        let words: Vec<u16> = bytes.iter().map(|&rank| rank.into()).collect();
-        let (rows, stats) = (some_rows(rng, len), row_cells(rng, len, 14));
-        let (mut plain, mut copied) = ([Cell::default(); 20], [Cell::default(); 20 * COPIES]);
-        dispatch!(simd => {
-            scatter_by_column::<_, _, false>(simd, &words, &rows, &stats, &mut plain);
-            scatter_by_column::<_, _, true>(simd, &bytes, &rows, &stats, &mut copied);
-        });
-        for (rank, copies) in copied.chunks(COPIES).enumerate() {
-            let naive = total_where(&stats, 14, |at| usize::from(bytes[rows[at] as usize]) == rank);
-            assert_eq!([plain[rank].totals(14), Cell::sum(copies).totals(14)], [naive; 2]);
+        let ranks: Vec<u16> = draws(rng, 2 * len, 20).iter().map(|&rank| rank as u16).collect();
+        let (rows, stats, mut cells) = (some_rows(rng, len), row_cells(rng, len, 14), [Cell::default(); 20]);
+        dispatch!(simd => scatter_by_column(simd, &ranks, &rows, &stats, &mut cells));
+        for (rank, cell) in cells.iter().enumerate() {
+            let naive = total_where(&stats, 14, |at| usize::from(ranks[rows[at] as usize]) == rank);
+            assert_eq!(cell.totals(14), naive);
         }
     });
 }
