@@ -102,21 +102,6 @@ def test_cancelling_frees_the_workers_and_changes_nothing(client, model, monkeyp
     assert vars(unfitted) == vars(model)
 
 
-@pytest.mark.parametrize(("limit", "reads"), [(1e9, 6), (20_000, 12), (0.1, 18)])
-def test_boosting_reads_again_only_what_it_has_no_room_for(
-    client, monkeypatch, tmp_path, limit, reads
-):
-    def noted(part):
-        with (tmp_path / "reads").open("a") as file:
-            file.write("x")
-        return part
-
-    X, y = arrays()
-    monkeypatch.setattr(Job, "memory_limits", lambda _: [limit, limit])
-    fit(FAMILIES[0], X.map_blocks(noted, meta=X._meta), y, client)
-    assert len((tmp_path / "reads").read_text()) == reads
-
-
 def test_a_persisted_table_outlives_the_fit(client):
     X, y = client.persist(list(arrays()))
     fit(FAMILIES[0], X, y, client)
@@ -125,14 +110,14 @@ def test_a_persisted_table_outlives_the_fit(client):
 
 @each_family
 def test_the_client_never_gets_the_rows(client, model, monkeypatch):
-    rows, gather, got = 300_000, client.gather, []
+    rows, sync, got = 300_000, client.sync, []
     X = da.random.default_rng(0).standard_normal((rows, 4), chunks=(rows // 3, 4))
 
     def watched(*arguments, **options):
-        got.append(gather(*arguments, **options))
+        got.append(sync(*arguments, **options))
         return got[-1]
 
-    monkeypatch.setattr(client, "gather", watched)
+    monkeypatch.setattr(client, "sync", watched)  # Every result comes through it.
     shallow = {} if isinstance(model, weald.LogisticRegression) else {"max_depth": 3}
     fit(clone(model).set_params(**shallow), X, X[:, 0] + X[:, 1] ** 2 > 1, client)
     assert 0 < max(len(pickle.dumps(each)) for each in got) < rows / 4

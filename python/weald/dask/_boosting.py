@@ -71,7 +71,6 @@ def fit(estimator: HistBoosting, survey: Survey, job: Job) -> None:
 
     visits = survey.visit(_bin, each, numbers, [whole(edges)] * len(rows))
     pieces = Pieces(job.compute(visits), rows, job)
-    survey.let_go()
     with progress_bar(estimator, estimator.max_iter) as progress:
         classes = None if present is None else len(present)
         model, history = plan.fit(settings, classes, edges, pieces.ask, progress)

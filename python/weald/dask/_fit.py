@@ -13,8 +13,6 @@ from ._survey import Survey
 
 Fitted = TypeVar("Fitted", bound=Base)
 
-#: The share of the workers' memory that spares reading a table again. Dask spills from 0.6.
-_KEPT_SHARE = 0.5
 _FAMILIES: dict[type, Any] = {
     ensemble.HistGradientBoostingClassifier: _boosting,
     ensemble.HistGradientBoostingRegressor: _boosting,
@@ -48,10 +46,7 @@ def fit(estimator: Fitted, X: Any, y: Any, sample_weight: Any = None, client: An
     family.check(estimator)
     partitions = partitions_of(X, y, sample_weight)
     with Job(_client(client), estimator.n_jobs) as job:
-        # Forests count on the workers' memory, and logistic regression holds the rows itself.
-        keeps = family is _boosting and not distributed.futures_of(X)
-        room = _KEPT_SHARE * sum(job.memory_limits()) if keeps else 0
-        family.fit(estimator, Survey.take(estimator, partitions, room, job), job)
+        family.fit(estimator, Survey.take(estimator, partitions, job), job)
     return estimator
 
 

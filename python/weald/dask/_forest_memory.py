@@ -1,10 +1,12 @@
 """What growing a forest asks of a worker's memory. Estimates aim high: a miss kills the worker."""
 
+from collections import Counter
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
 
 import dask
+import distributed.system
 from dask.utils import format_bytes, parse_bytes
 
 from .._input import Training
@@ -99,5 +101,14 @@ class Memory:
 def _room(job: Job) -> float:
     if (given := dask.config.get("weald.forest-memory", None)) is not None:
         return float(parse_bytes(given))
-    least = min(job.memory_limits())
-    return max(_USABLE * least - _INTERPRETER, 0.1 * least)
+    job.workers()
+    workers = job.client.scheduler_info(n_workers=-1)["workers"].values()
+    limits = [worker["memory_limit"] for worker in workers if worker["memory_limit"]]
+    if len(limits) < len(workers):
+        neighbours = max(Counter(worker["host"] for worker in workers).values())
+        limits.append(job.submit(_machine_memory).result() / neighbours)
+    return float(max(_USABLE * min(limits) - _INTERPRETER, 0.1 * min(limits)))
+
+
+def _machine_memory() -> int:
+    return int(distributed.system.MEMORY_LIMIT)

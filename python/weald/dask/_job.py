@@ -3,12 +3,11 @@
 import operator
 import uuid
 import weakref
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import dask
-import distributed.system
+import distributed
 
 #: A task adds up at most this many results.
 FAN_IN = 8
@@ -45,16 +44,6 @@ class Job:
         """Each worker's address and threads."""
         self.client.wait_for_workers(1)
         return dict(self.client.nthreads())
-
-    def memory_limits(self) -> list[float]:
-        """Each worker's bytes. One without a limit shares its machine with its neighbours."""
-        self.workers()
-        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
-        limits, unlimited = [worker["memory_limit"] for worker in workers], 0.0
-        if not all(limits):
-            neighbours = max(Counter(worker["host"] for worker in workers).values())
-            unlimited = self.submit(_machine_memory).result() / neighbours
-        return [limit or unlimited for limit in limits]
 
     def submit(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         future = self.client.submit(function, *arguments, pure=False, **options)
@@ -125,7 +114,3 @@ class Job:
 
 def _same(value: Any) -> Any:
     return value
-
-
-def _machine_memory() -> int:
-    return int(distributed.system.MEMORY_LIMIT)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import dask
-import distributed
 import numpy as np
 from dask.sizeof import sizeof
 from sklearn.base import clone
@@ -132,7 +131,7 @@ class Survey:
     #: For each output; empty in regression.
     classes: list[Array]
     agreement: _core.Agreement
-    #: For each partition: its `Partition` to come, its number among all, and what it holds.
+    #: For each partition: the delayed `Partition`, its number among all, and what it holds.
     partitions: list[Any]
     numbers: list[int]
     looks: list[Look]
@@ -145,10 +144,9 @@ class Survey:
     weight: float | None
 
     @classmethod
-    def take(cls, estimator: Base, partitions: list[Any], room: float, job: Job) -> Self:
-        """Up to `room` bytes of the partitions stay on the workers, until `let_go`."""
+    def take(cls, estimator: Base, partitions: list[Any], job: Job) -> Self:
         reader = Reader(clone(estimator))
-        looks, censuses, labels, partitions = _look_at(reader, partitions, room, job)
+        looks, censuses, labels = _look_at(reader, partitions, job)
         seen = [look for look in looks if look is not None]
         if not seen:
             raise ValueError("X has 0 rows in every partition, but needs at least one.")
@@ -158,7 +156,7 @@ class Survey:
         if classes and estimator._class_weight() is not None:
             reader = replace(reader, by_class=_class_weights(estimator, seen, classes))
         if reader.by_class or any((look.layout, look.coded) != (layout, coded) for look in seen):
-            looks, censuses, labels, _ = _look_at(reader, partitions, 0, job)
+            looks, censuses, labels = _look_at(reader, partitions, job)
         kept = {i: look for i, look in enumerate(looks) if look is not None and look.present}
         if not kept:
             raise ValueError(targets.NO_WEIGHT)
@@ -181,7 +179,7 @@ class Survey:
     def visit(self, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
         """For each partition, a delayed `function(training, threads, *its arguments)`.
 
-        Each visit reads anew the partitions that there was no room for.
+        Each visit reads the partitions anew, so that their rows need not stay in memory.
         """
         visit, reader = dask.delayed(Reader.visit, pure=False), whole(self.reader)
         places = map(Place, self.numbers, (look.checksum for look in self.looks))
@@ -189,12 +187,6 @@ class Survey:
             visit(reader, function, *own)
             for own in zip(self.partitions, places, *arguments, strict=True)
         ]
-
-    def let_go(self) -> None:
-        """After the last visit has begun."""
-        for partition, _ in self.with_rows.values():
-            if isinstance(partition, distributed.Future):
-                partition.release()
 
     def with_weightless(self) -> Self:
         """For visits that must see every row, in its place."""
@@ -208,23 +200,12 @@ class Survey:
 
 
 def _look_at(
-    reader: Reader, partitions: list[Any], room: float, job: Job
-) -> tuple[list[Look | None], list[Any], list[Any], list[Any]]:
-    look, shared = dask.delayed(_look_and_keep, pure=False), whole(reader)
-    tasks = [look(shared, each, number, room > 0) for number, each in enumerate(partitions)]
-    looks, censuses, labels, kept = job.compute_items(tasks, 4)
-    numbers, seen = {look.key: number for number, look in enumerate(looks)}, {}
-    for look in distributed.as_completed(looks, loop=job.client.loop):
-        number = numbers[look.key]
-        seen[number] = found = look.result()
-        room -= found.bytes if found else 0
-        if room <= 0 or not found:
-            kept[number] = partitions[number]
-    return [seen[number] for number in range(len(looks))], censuses, labels, kept
-
-
-def _look_and_keep(reader: Reader, partition: Partition, number: int, keeps: bool) -> Any:
-    return *reader.look(partition, number), partition if keeps else None
+    reader: Reader, partitions: list[Any], job: Job
+) -> tuple[list[Look | None], list[Any], list[Any]]:
+    look, shared = dask.delayed(Reader.look, pure=False), whole(reader)
+    tasks = [look(shared, partition, number) for number, partition in enumerate(partitions)]
+    looks, censuses, labels = job.compute_items(tasks, 3)
+    return job.client.gather(looks), censuses, labels
 
 
 def _join(first: _core.Census, *others: _core.Census) -> _core.Census:
