@@ -64,8 +64,9 @@ def round_trips(client: Client) -> None:
         with Job(client, None) as job:
             for _ in range(9):
                 start, answers = time.perf_counter(), job.map(abs, range(workers))
-                client.gather(job.reduce(max, answers, 0, most=FAN_IN))
+                job.round_trip(job.reduce(max, answers, 0, most=FAN_IN))
                 times.append(time.perf_counter() - start)
+                time.sleep(0.02)  # As after work, no batch of messages is then pending.
         print(f"  an empty round trip of {workers} tasks: {np.median(times) * 1e3:.0f} ms")
 
 

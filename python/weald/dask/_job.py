@@ -32,6 +32,7 @@ class Job:
     def __init__(self, client: Any, n_jobs: int | None) -> None:
         self.client, self.n_jobs = client, n_jobs
         self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._awaited: Sequence[Any] = ()
 
     def __enter__(self) -> Self:
         return self
@@ -67,6 +68,12 @@ class Job:
         item = dask.delayed(operator.getitem, pure=False)
         futures = self.compute([item(task, at) for task in tasks for at in range(count)])
         return [futures[at::count] for at in range(count)]
+
+    def round_trip(self, futures: Sequence[Any]) -> list[Any]:
+        """Their results. They are let go only once the next tasks have been sent, as those would
+        otherwise wait for the client's next batch of messages."""
+        self._awaited = futures
+        return list(self.client.gather(futures))
 
     def reduce(
         self, join: Callable[..., Any], futures: Sequence[Any], *first: Any, most: int = 1

@@ -80,7 +80,7 @@ class Cluster:
             return self._job.submit(bytes, request)
 
     def _gather(self, replies: list[Any]) -> list[bytes]:
-        return list(self._job.client.gather(self._job.reduce(_join, replies, most=FAN_IN)))
+        return self._job.round_trip(self._job.reduce(_join, replies, most=FAN_IN))
 
 
 def _hold(training: Training, _: int) -> Training:

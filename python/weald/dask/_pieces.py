@@ -24,7 +24,7 @@ class Pieces:
         answers = job.reduce(_join, answers, None, most=FAN_IN)
         if gathers_rows:
             answers = [job.submit(_join, request, *answers)]
-        return list(job.client.gather(answers))
+        return job.round_trip(answers)
 
 
 def _serve(pieces: list[_core.Piece], request: bytes, n_jobs: int | None) -> bytes:
