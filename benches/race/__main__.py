@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import math
 import pickle
 import subprocess
 import sys
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .contenders import CORES, RACES
+from .lap import accuracy_bar
 from .workloads import WORKLOADS
 
 Result = dict[str, Any]
@@ -55,7 +55,7 @@ def ratios(results: dict[str, Result], targets: dict[str, float], test_rows: int
     if ours is None or not peers:
         return ["-"] * (len(targets) + 1)
     reference = next(iter(peers.values()))["error"]
-    bar = reference * (1.01 + 2 / math.sqrt(test_rows))
+    bar = accuracy_bar(reference, test_rows)
     accurate = {name: result for name, result in peers.items() if result["error"] <= bar}
     cells = []
     for measure, target in targets.items():

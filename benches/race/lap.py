@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import math
 import pickle
 import re
 import statistics
@@ -17,10 +18,10 @@ from .contenders import RACES, prepared
 from .workloads import UnsupportedError, Workload
 
 
-def median_seconds(call: Callable[[], object], times: list[float]) -> float:
-    """Repeats for a second and at least three times, unless that would pass 15 seconds."""
+def median_seconds(call: Callable[[], object], times: list[float], seconds: float = 1) -> float:
+    """Repeats for `seconds` and at least three times, unless that takes 15 times as long."""
     spent = sum(times)
-    while spent < 1 or (len(times) < 3 and spent < 15):
+    while spent < seconds or (len(times) < 3 and spent < 15 * seconds):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -48,6 +49,11 @@ def held_out_error(model: Any, X_test: Any, workload: Workload) -> float:
     return float(
         ((predicted - np.eye(predicted.shape[1])[workload.y_test]) ** 2).sum(axis=1).mean()
     )
+
+
+def accuracy_bar(reference: float, test_rows: int) -> float:
+    """The largest error that counts as being as accurate as `reference`."""
+    return reference * (1.01 + 2 / math.sqrt(test_rows))
 
 
 def run(race: str, contender: str, path: str) -> dict[str, Any]:
