@@ -5,7 +5,7 @@ UV := $(BIN)/uv
 # cargo would take these for an offer of make's job slots.
 unexport MAKEFLAGS MFLAGS
 
-.PHONY: develop demo test rust-test docs upstream lint format race-wheel race race-judging bart-quality bench bench-baseline
+.PHONY: develop demo test rust-test docs upstream lint format race-wheel race race-survey race-judging bart-quality bench bench-baseline
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -63,6 +63,10 @@ race-wheel: .venv-race/ready
 # make race MODEL="boosting forest" WORKLOAD="flights diamonds"
 race: race-wheel
 	cd benches && ../.venv-race/bin/python -m race $(MODEL:%=--model %) $(WORKLOAD:%=--workload %)
+
+# make race-survey CELL="boosting/loss-* forest/*" PEER="lightgbm intelex"
+race-survey: race-wheel
+	cd benches && ../.venv-race/bin/python -m race.survey $(CELL:%=--cell '%') $(PEER:%=--peer %)
 
 race-judging: race-wheel
 	.venv-race/bin/python -m benches.race.shap boosting

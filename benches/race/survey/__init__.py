@@ -1,0 +1,1 @@
+"""Many short races, on tables and settings unlike those of the main race."""
