@@ -152,7 +152,8 @@ impl Evidence {
     ) -> Belief {
         let (levels, freedom) = (codes.len() as f64, codes.len() as f64 - 1.0);
         // Trust was earned on whole levels, so it counts only as far as the node holds them whole.
-        let whole = (rows / (sampled * codes.map(|code| f64::from(self.rows[code])).sum::<f64>())).min(1.0);
+        let held: u64 = codes.map(|code| u64::from(self.rows[code])).sum();
+        let whole = (rows / (sampled * held as f64)).min(1.0);
         let by_chance = (freedom + (MARGIN - self.trust) * (2.0 * freedom).sqrt())
             * (1.0 - self.trust * whole)
             - self.proven * NUMERIC_LUCK;
