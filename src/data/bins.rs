@@ -45,8 +45,11 @@ impl Edges {
     }
 
     fn bin(&self, value: f64) -> u32 {
-        (if value.is_nan() { self.missing_bin() } else { self.cuts.partition_point(|&cut| cut < value) })
-            as u32
+        (match value {
+            _ if value.is_nan() => self.missing_bin(),
+            code if self.by_level => (code as usize).min(self.cuts.len()),
+            _ => self.cuts.partition_point(|&cut| cut < value),
+        }) as u32
     }
 }
 
@@ -82,16 +85,19 @@ impl Bins {
         let sample = marked(rng.marks(size, columns.rows.len()));
         let reader = Reader::new(&columns.rows, weights, &sample);
         let amounts = reader.amounts();
-        let edges = |feature| {
+        let to_cut = |feature| {
+            let values = schema.unordered_codes(feature).is_none().then(|| columns.get(feature));
+            values.filter(|values| values.len() >= binning.least_nonzero())
+        };
+        let edges = |(feature, counted): (usize, Option<_>)| {
             Edges::of(feature, schema, || {
-                let values =
-                    Some(columns.get(feature)).filter(|values| values.len() >= binning.least_nonzero())?;
-                binning.cuts(amounts, reader.count(&values, &binning), || reader.sample(&values))
+                binning.cuts(amounts, counted?, || reader.sample(&columns.get(feature)))
             })
         };
         let cuts = |edges: &[Edges]| edges.iter().map(|edges| edges.cuts.len()).sum::<usize>();
         let batches = exec.try_map(columns.batches(), |batch, _| {
-            let edges: Vec<_> = batch.filter_map(edges).collect();
+            let counted = reader.count(&batch.clone().map(to_cut).collect::<Vec<_>>(), &binning);
+            let edges: Vec<_> = batch.zip(counted).filter_map(edges).collect();
             room::ensure_next_steps(64 * cuts(&edges), exec, "binning X").map(|()| edges)
         })?;
         let edges: Vec<_> = batches.into_iter().flatten().collect();

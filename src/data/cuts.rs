@@ -5,10 +5,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Rows;
-use super::bins::Binning;
+use super::bins::{BLOCK_ROWS, Binning};
 use super::distinct::Distinct;
 use super::features::Values;
+use super::{Rows, View};
+use crate::kernel::rank::Float;
 use crate::rng::{Purpose, Rng};
 
 /// Columns with up to this many distinct values are counted whole, by hashing.
@@ -94,26 +95,30 @@ struct Counter {
     distinct: Distinct,
     weights: Vec<f64>,
     limit: usize,
+    nonzero: usize,
 }
 
 impl Counter {
-    fn new(binning: &Binning, values: usize) -> Self {
-        let (mut distinct, limit) = (Distinct::new(), binning.most_counted());
-        distinct.number(0f64.to_bits());
-        Self { distinct, weights: vec![0.0; limit.min(values) + 2], limit }
+    fn new(binning: &Binning) -> Self {
+        Self { distinct: Distinct::new(), weights: Vec::new(), limit: binning.most_counted(), nonzero: 0 }
     }
 
-    /// Returns whether there is room for more.
+    /// Takes a value that is not 0, and returns whether there is room for more.
     #[inline(always)]
     fn add(&mut self, value: f64, weight: f64) -> bool {
-        let number = self.distinct.number((if value.is_nan() { f64::NAN } else { value + 0.0 }).to_bits());
-        self.weights[number] += weight;
-        number <= self.limit
+        let number = self.distinct.number((if value.is_nan() { f64::NAN } else { value }).to_bits());
+        match self.weights.get_mut(number) {
+            Some(sum) => *sum += weight,
+            None => self.weights.push(weight),
+        }
+        self.nonzero += 1;
+        number < self.limit
     }
 
-    fn finish(self, nonzero: usize, complete: bool) -> Counted {
+    fn finish(self) -> Counted {
+        let complete = self.weights.len() <= self.limit;
         let values = self.distinct.keys().iter().map(|&bits| f64::from_bits(bits));
-        Counted { tally: values.zip(self.weights).skip(1).collect(), nonzero, complete }
+        Counted { tally: values.zip(self.weights).collect(), nonzero: self.nonzero, complete }
     }
 }
 
@@ -121,10 +126,9 @@ impl Counted {
     /// Takes in the rows that follow.
     pub fn append(&mut self, later: &Self, binning: &Binning) {
         if self.complete {
-            let mut counter = Counter::new(binning, self.tally.len() + later.tally.len());
-            let fits =
-                self.tally.iter().chain(&later.tally).all(|&(value, weight)| counter.add(value, weight));
-            *self = counter.finish(self.nonzero + later.nonzero, fits);
+            let mut counter = Counter::new(binning);
+            self.tally.iter().chain(&later.tally).all(|&(value, weight)| counter.add(value, weight));
+            *self = Self { nonzero: self.nonzero + later.nonzero, ..counter.finish() };
         }
     }
 }
@@ -188,17 +192,66 @@ impl<'a> Reader<'a> {
         })
     }
 
-    pub fn count(&self, values: &Values, binning: &Binning) -> Counted {
-        let (mut counter, mut nonzero) = (Counter::new(binning, values.len()), 0);
-        let mut add = |place: usize, value: f64| {
-            nonzero += usize::from(value != 0.0);
-            counter.add(value, self.weights.map_or(1.0, |weights| weights[place]))
-        };
-        let complete = match values {
-            Values::Dense(view) => view.all(self.rows, add),
-            Values::Sparse(entries) => entries.iter().all(|&(place, value)| add(place as usize, value)),
-        };
-        counter.finish(nonzero, complete)
+    /// Counts neighbouring columns, which share cache lines in a table of rows. They take turns at
+    /// each block of rows, until one has so many values that its own counts need the cache more.
+    pub fn count(&self, columns: &[Option<Values>], binning: &Binning) -> Vec<Option<Counted>> {
+        const CROWDED: usize = BLOCK_ROWS / 2;
+        let (mut counted, mut open) = (Vec::new(), Vec::new());
+        for (column, values) in columns.iter().enumerate() {
+            counted.push(None);
+            match values {
+                Some(Values::Dense(view)) => open.push((column, view, Counter::new(binning))),
+                Some(Values::Sparse(entries)) => {
+                    let mut counter = Counter::new(binning);
+                    entries.iter().all(|&(place, value)| counter.add(value, self.weight(place as usize)));
+                    counted[column] = Some(counter.finish());
+                }
+                None => {}
+            }
+        }
+        let mut starts = (0..self.rows.len()).step_by(BLOCK_ROWS);
+        while !open.is_empty()
+            && let Some(start) = starts.next()
+        {
+            let is_crowded = |(_, view, counter): &mut (usize, &View, Counter)| {
+                self.count_block(view, start, counter);
+                counter.weights.len() > CROWDED
+            };
+            for (column, view, mut counter) in open.extract_if(.., is_crowded) {
+                starts.clone().all(|start| self.count_block(view, start, &mut counter));
+                counted[column] = Some(counter.finish());
+            }
+        }
+        open.into_iter().for_each(|(column, _, counter)| counted[column] = Some(counter.finish()));
+        counted
+    }
+
+    /// Returns whether there is room for more.
+    fn count_block(&self, view: &View, start: usize, counter: &mut Counter) -> bool {
+        if view.dtype().fits_f32() {
+            self.count_as::<f32>(view, start, counter)
+        } else {
+            self.count_as::<f64>(view, start, counter)
+        }
+    }
+
+    fn count_as<F: Float>(&self, view: &View, start: usize, counter: &mut Counter) -> bool {
+        let rows = self.rows.slice(start..self.rows.len().min(start + BLOCK_ROWS));
+        let (mut values, mut nonzero, mut found) = ([F::default(); BLOCK_ROWS], [0u8; BLOCK_ROWS], 0);
+        view.read(&rows, &mut values);
+        // Zeros need no counting, and are dropped without a branch.
+        for (at, &value) in values[..rows.len()].iter().enumerate() {
+            nonzero[found % BLOCK_ROWS] = at as u8;
+            found += usize::from(value != F::default());
+        }
+        nonzero[..found]
+            .iter()
+            .all(|&at| counter.add(values[usize::from(at)].into(), self.weight(start + usize::from(at))))
+    }
+
+    #[inline(always)]
+    fn weight(&self, place: usize) -> f64 {
+        self.weights.map_or(1.0, |weights| weights[place])
     }
 
     pub fn sample(&self, values: &Values) -> Sampled {

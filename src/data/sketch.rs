@@ -29,11 +29,12 @@ impl Sketch {
     ) -> Result<Vec<Self>> {
         let columns = features.by_column(rows);
         let reader = Reader::new(&columns.rows, weights, sample);
-        let read = |feature| {
-            let values = schema.unordered_codes(feature).is_none().then(|| columns.get(feature))?;
-            Some((reader.count(&values, &binning), reader.sample(&values)))
-        };
-        let batches = exec.try_map(columns.batches(), |batch, _| Ok(batch.map(read).collect::<Vec<_>>()))?;
+        let to_cut = |feature| schema.unordered_codes(feature).is_none().then(|| columns.get(feature));
+        let batches = exec.try_map(columns.batches(), |batch, _| {
+            let values: Vec<_> = batch.map(to_cut).collect();
+            let counted = reader.count(&values, &binning).into_iter().zip(values);
+            Ok(counted.map(|(counted, values)| Some((counted?, reader.sample(&values?)))).collect::<Vec<_>>())
+        })?;
         let (mut read, amounts, count) = (batches.into_iter().flatten(), reader.amounts(), features.count());
         let share = |share| {
             let features: Range<usize> = share * count / shares..(share + 1) * count / shares;
