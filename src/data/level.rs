@@ -2,9 +2,10 @@
 
 use std::cmp::{Ordering, Reverse};
 use std::fmt;
+use std::hash::BuildHasher;
 use std::sync::OnceLock;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 
 use super::text::parse_number;
@@ -111,6 +112,9 @@ pub struct Levels {
     ordered: bool,
     #[serde(skip)]
     by_number: OnceLock<FxHashMap<(i128, u64), Option<usize>>>,
+    /// Places of text levels by their hash. It is a hint, since two may share one.
+    #[serde(skip)]
+    by_hash: OnceLock<FxHashMap<u64, usize>>,
 }
 
 impl Levels {
@@ -134,7 +138,7 @@ impl Levels {
         };
         let mut coded: Vec<_> = counted.into_iter().zip(pooled).map(code).collect();
         coded.sort_by(|a, b| a.0.compare(&b.0));
-        Self { coded, codes: codes as usize, ordered, by_number: OnceLock::new() }
+        Self { coded, codes: codes as usize, ordered, by_number: OnceLock::new(), by_hash: OnceLock::new() }
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Level, u32)> {
@@ -162,13 +166,25 @@ impl Levels {
     /// Failing an exact match, a number matches the one level that spells it, and the
     /// reverse: a small batch read from a file often has another type than the whole did.
     pub fn code(&self, level: &Level) -> Option<u32> {
-        let exact = self.coded.binary_search_by(|(known, _)| known.compare(level)).ok();
+        let searched = || self.coded.binary_search_by(|(known, _)| known.compare(level)).ok();
+        let exact = self.hinted(level).or_else(searched);
         let is_text = |level: &Level| matches!(level, Level::Text(_));
         let respelled = || {
             let found = (*self.by_number().get(&level.numeric_key()?)?)?;
             (is_text(level) != is_text(&self.coded[found].0)).then_some(found)
         };
         exact.or_else(respelled).map(|found| self.coded[found].1)
+    }
+
+    fn hinted(&self, level: &Level) -> Option<usize> {
+        let hash = |level: &Level| {
+            if let Level::Text(text) = level { Some(FxBuildHasher.hash_one(text)) } else { None }
+        };
+        let key = hash(level)?;
+        let hashed = || {
+            self.iter().enumerate().filter_map(|(place, (level, _))| Some((hash(level)?, place))).collect()
+        };
+        self.by_hash.get_or_init(hashed).get(&key).copied().filter(|&place| self.coded[place].0 == *level)
     }
 
     fn by_number(&self) -> &FxHashMap<(i128, u64), Option<usize>> {
