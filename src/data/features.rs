@@ -74,6 +74,16 @@ impl Features<'_> {
             && distinct.chain(self.recoded.keys().copied()).all(fits)
     }
 
+    /// Whether [`Self::row_major`] is likely to need no copy.
+    pub(crate) fn lies_by_row(&self) -> bool {
+        matches!(&self.table.body, Body::Grid(first, step) if first.stride() == step * self.count() as isize)
+            && !self.has_recoded()
+    }
+
+    pub(crate) fn has_recoded(&self) -> bool {
+        !self.recoded.is_empty()
+    }
+
     /// Dense rows end to end: in place if the table has them so, else copied to `buffer`.
     pub(crate) fn row_major<'b, F: Float + Element>(
         &'b self,

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Rows, View};
+use super::{Element, Rows, View};
 use crate::error::ensure;
 use crate::{Result, dispatch};
 
@@ -91,10 +91,18 @@ impl<'a> Csr<'a> {
 
     #[inline(always)]
     pub fn visit(&self, row: usize, mut visit: impl FnMut(usize, f64)) {
+        #[inline(always)]
+        fn in_place<T: Element>(indices: &[i32], values: &[T], mut visit: impl FnMut(usize, f64)) {
+            indices.iter().zip(values).for_each(|(&column, value)| visit(column as usize, value.to_f64()));
+        }
         let entries = self.entries(row);
-        if let (Indices::I32(indices), Some(values)) = (self.indices, self.values.as_slice::<f64>()) {
-            let pairs = indices[entries.clone()].iter().zip(&values[entries]);
-            return pairs.for_each(|(&column, &value)| visit(column as usize, value));
+        if let Indices::I32(indices) = self.indices {
+            let indices = &indices[entries.clone()];
+            if let Some(values) = self.values.as_slice::<f64>() {
+                return in_place(indices, &values[entries], visit);
+            } else if let Some(values) = self.values.as_slice::<f32>() {
+                return in_place(indices, &values[entries], visit);
+            }
         }
         let first = entries.start;
         self.values.all(&Rows::Range(entries), |place, value| {

@@ -108,6 +108,13 @@ impl Ladder {
         Self { cuts: cuts.len(), single: Rungs::new(cuts, round_down), double: Rungs::new(cuts, |cut| cut) }
     }
 
+    /// How many cuts are below one value, or `missing` for NaN.
+    #[inline]
+    pub fn rank_one(&self, value: f64, missing: u8) -> u8 {
+        let cuts = &self.double.rows.as_flattened()[..self.cuts];
+        if value.is_nan() { missing } else { cuts.partition_point(|&cut| cut < value) as u8 }
+    }
+
     /// Writes how many cuts are below each value, or `missing` for NaN.
     #[inline(always)]
     pub fn rank<S: Simd, F: Float>(&self, simd: S, values: &[F], missing: u8, ranks: &mut [u8]) {

@@ -165,9 +165,9 @@ impl Model {
         let finish =
             |raw: &[f64], out: &mut [f64]| link.apply(raw, self.baseline.len(), self.trees.len(), out);
         let output = Output { values: &mut values, width, finish: &finish };
-        let by_block =
-            filter.is_none() && features.sparse().is_none() && features.rows() >= shallow::WORTHWHILE_ROWS;
-        match by_block.then(|| self.shallow.get_or_init(|| Shallow::new(self)).as_ref()).flatten() {
+        let may_block = filter.is_none() && features.rows() >= shallow::WORTHWHILE_ROWS;
+        let shallow = may_block.then(|| self.shallow.get_or_init(|| Shallow::new(self)).as_ref()).flatten();
+        match shallow.filter(|shallow| shallow.beats_walking(features)) {
             Some(shallow) => shallow.predict(&self.baseline, features, output, exec)?,
             None => deep::predict(&self.trees, &self.baseline, features, filter, output, exec)?,
         }

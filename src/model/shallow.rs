@@ -1,36 +1,21 @@
 //! Predicts small trees a block of rows at a time, on byte ranks among their thresholds.
 
-use std::collections::BTreeMap;
+mod inputs;
 
 use super::{Child, Model, Output, Rule, Test, Tree};
-use crate::data::bins::rank_view;
 use crate::data::{Features, Rows};
 use crate::exec::PerWorker;
 use crate::kernel::Simd;
 use crate::kernel::blend::{Blend, Board, LEAVES, Other, ROWS, add_leaves};
-use crate::kernel::rank::Ladder;
 use crate::{Exec, Result, dispatch};
+use inputs::{Cuts, Inputs, Latest};
 
-/// A block costs the same however few rows it has, so smaller batches are walked.
-pub const WORTHWHILE_ROWS: usize = 24;
-/// Ranks leave room for a missing value at either end of a byte.
-const CUTS_IN_A_BYTE: usize = 254;
+/// A block costs much the same however few rows it has, so smaller batches are always walked.
+pub const WORTHWHILE_ROWS: usize = 8;
 /// Trees whose leaves are added in one pass.
 const BATCH: usize = 4;
 /// Planes for the batch's results, then for a tree's partial ones, then for ranks.
 const PARTIALS: usize = BATCH;
-
-/// Ranks of one feature among up to a byte's worth of its cuts.
-struct Ranking {
-    feature: usize,
-    ladder: Ladder,
-    /// The planes, where needed, with missing values lowest, highest, and as plain codes.
-    planes: [Option<u32>; 3],
-}
-
-const MISSING_LOWEST: usize = 0;
-const MISSING_HIGHEST: usize = 1;
-const CODES: usize = 2;
 
 /// A split by level: marks the rows whose code is in the set.
 struct Membership {
@@ -47,64 +32,53 @@ struct Program {
 }
 
 pub struct Shallow {
-    rankings: Vec<Ranking>,
+    inputs: Inputs,
     /// For each turn at the outputs, its trees in order.
     turns: Vec<Vec<Program>>,
     values: Vec<f64>,
     width: usize,
-    planes: usize,
+    /// Blends and memberships in all.
+    steps: usize,
+    /// About how many steps a row would take to walk every tree, starting and stopping too.
+    walked_steps: usize,
 }
 
 struct Compiler {
     shallow: Shallow,
-    /// Each feature's cuts and its first ranking.
-    cuts: BTreeMap<usize, (Vec<f64>, usize)>,
+    cuts: Cuts,
     first_mark: usize,
 }
 
 impl Shallow {
-    /// None if a tree has too many leaves or a split names too high a level.
+    /// None if a tree has too many leaves or the splits name too many levels.
     pub fn new(model: &Model) -> Option<Self> {
         let most_splits =
             model.trees.iter().map(|tree| tree.splits().len()).max().filter(|&most| most < LEAVES)?;
-        let mut cuts = BTreeMap::<usize, (Vec<f64>, usize)>::new();
-        let mut highest_codes = BTreeMap::<usize, u32>::new();
-        for splits in model.trees.iter().map(|tree| tree.splits()) {
-            for Rule { feature, test, .. } in (0..splits.len()).map(|split| splits.rule(split)) {
-                match test {
-                    Test::Threshold(cut) => cuts.entry(feature).or_default().0.push(cut + 0.0),
-                    Test::Levels(codes) => {
-                        let highest = highest_codes.entry(feature).or_default();
-                        *highest = codes.last().map_or(*highest, |&last| last.max(*highest));
-                    }
-                }
-            }
-        }
-        for (feature, highest) in highest_codes {
-            let between_codes = ((highest as usize) < CUTS_IN_A_BYTE)
-                .then(|| (0..=highest).map(|code| f64::from(code) + 0.5))?;
-            cuts.insert(feature, (between_codes.collect(), 0)).is_none().then_some(())?;
-        }
-        let mut rankings = Vec::new();
-        for (&feature, (cuts, first)) in &mut cuts {
-            cuts.sort_unstable_by(f64::total_cmp);
-            cuts.dedup();
-            *first = rankings.len();
-            rankings.extend(cuts.chunks(CUTS_IN_A_BYTE).map(|cuts| Ranking {
-                feature,
-                ladder: Ladder::new(cuts),
-                planes: [None; 3],
-            }));
-        }
+        let splits = model.trees.iter().map(|tree| tree.splits());
+        let rules = splits.flat_map(|splits| (0..splits.len()).map(|split| splits.rule(split)));
+        let first_mark = PARTIALS + most_splits / 2 + 1;
+        let (inputs, cuts) = Inputs::new(rules, first_mark + most_splits)?;
         let width = model.trees[0].width();
         let turns = (0..model.baseline.len() / width).map(|_| Vec::new()).collect();
-        let first_mark = PARTIALS + most_splits / 2 + 1;
-        let shallow = Self { rankings, turns, values: Vec::new(), width, planes: first_mark + most_splits };
+        let shallow = Self { inputs, turns, values: Vec::new(), width, steps: 0, walked_steps: 0 };
         let mut compiler = Compiler { shallow, cuts, first_mark };
         model.trees.iter().enumerate().for_each(|(index, tree)| compiler.add(index, tree));
         let mut shallow = compiler.shallow;
         shallow.values.extend([0.0; LEAVES]);
         Some(shallow)
+    }
+
+    /// Compares rough times in nanoseconds. A walk reads only the features on a row's paths, so it
+    /// wins on a few rows, and where few trees use many features.
+    pub(super) fn beats_walking(&self, features: &Features) -> bool {
+        let [rankings, lookups] = self.inputs.passes().map(|passes| passes as f64);
+        let (rows, blocks) = (features.rows() as f64, features.rows().div_ceil(ROWS) as f64);
+        let (ranking, reading) = match features.sparse() {
+            Some(_) => (8.0 * blocks, 40.0),
+            None => (0.7 * rows, features.count() as f64 * if features.lies_by_row() { 0.15 } else { 1.0 }),
+        };
+        let by_block = 3.0 * self.steps as f64 * blocks + ranking * rankings + 0.5 * lookups * rows;
+        self.inputs.suits(features) && by_block < rows * (1.5 * self.walked_steps as f64 + reading)
     }
 
     pub(super) fn predict(
@@ -117,15 +91,15 @@ impl Shallow {
         let blocks = features.rows().div_ceil(ROWS);
         let task_rows = ROWS * blocks.div_ceil(8 * exec.threads()).min(16);
         let scratch = PerWorker::new(exec);
-        let make = || (Board::new(self.planes), vec![0.0; ROWS * baseline.len()]);
+        let make = || (Board::new(self.inputs.planes), Latest::new(), vec![0.0; ROWS * baseline.len()]);
         let predict_task = |(task, out): (usize, &mut [f64]), worker| {
-            scratch.with(worker, make, |(board, raw)| {
+            scratch.with(worker, make, |(board, latest, raw)| {
                 for (block, out) in out.chunks_mut(ROWS * output.width).enumerate() {
                     exec.check()?;
                     let (first, count) = (task * task_rows + block * ROWS, out.len() / output.width);
                     let raw = &mut raw[..count * baseline.len()];
                     dispatch!(simd => {
-                        self.rank(simd, features, &Rows::Range(first..first + count), board);
+                        self.inputs.write(simd, features, &Rows::Range(first..first + count), board, latest);
                         self.sum(simd, baseline, board, raw);
                     });
                     (output.finish)(raw, out);
@@ -135,25 +109,6 @@ impl Shallow {
         };
         let tasks = output.values.chunks_mut(task_rows * output.width).enumerate();
         exec.map_if(blocks > 2, tasks, predict_task).into_iter().collect()
-    }
-
-    #[inline(always)]
-    fn rank<S: Simd>(&self, simd: S, features: &Features, rows: &Rows, board: &mut Board) {
-        let mut ranks = [0; ROWS];
-        for ranking in &self.rankings {
-            let view = features.dense(ranking.feature).expect("a dense table");
-            rank_view(simd, view, rows, &ranking.ladder, u8::MAX, &mut ranks);
-            // Blends compare signed bytes, and one more step wraps a missing value to the bottom.
-            for (plane, offset) in ranking.planes.into_iter().zip([129, 128, 0]) {
-                if let Some(plane) = plane {
-                    board.0[plane as usize]
-                        .0
-                        .iter_mut()
-                        .zip(ranks)
-                        .for_each(|(out, rank)| *out = rank.wrapping_add(offset));
-                }
-            }
-        }
     }
 
     #[inline(always)]
@@ -211,6 +166,8 @@ impl Compiler {
         for lane in 0..tree.width() {
             self.shallow.values.extend(records.iter().map(|&record| tree.values(record)[lane]));
         }
+        self.shallow.steps += program.blends.len() + program.memberships.len();
+        self.shallow.walked_steps += records.len().ilog2() as usize + 3;
         self.shallow.turns[turn].push(program);
     }
 
@@ -241,37 +198,20 @@ impl Compiler {
             (None, None) => (Other::Plane(aside + 1), true),
         };
         let Rule { feature, test, missing_right } = tree.splits().rule(split);
-        let (cuts, first_ranking) = &self.cuts[&feature];
+        let inputs = &mut self.shallow.inputs;
         let blend = match test {
             Test::Threshold(threshold) => {
-                let place = cuts.partition_point(|&cut| cut < threshold);
-                let (kind, offset) =
-                    if missing_right { (MISSING_HIGHEST, 128) } else { (MISSING_LOWEST, 129) };
-                let cut = ((place % CUTS_IN_A_BYTE) as u8).wrapping_add(offset) as i8;
-                Blend {
-                    test: self.plane(first_ranking + place / CUTS_IN_A_BYTE, kind),
-                    cut,
-                    flipped: is_left,
-                    other,
-                }
+                let (test, cut) = inputs.for_threshold(&self.cuts, feature, threshold, missing_right);
+                Blend { test, cut, flipped: is_left, other }
             }
             Test::Levels(codes) => {
-                let mut set = [0; 32];
-                codes.iter().for_each(|&code| set[code as usize / 8] |= 1 << (code % 8));
+                let (codes, set) = inputs.for_levels(feature, &codes);
                 let out = (self.first_mark + program.memberships.len()) as u32;
-                program.memberships.push(Membership { codes: self.plane(*first_ranking, CODES), set, out });
+                program.memberships.push(Membership { codes, set, out });
                 Blend { test: out, cut: 0, flipped: is_left != missing_right, other }
             }
         };
         program.blends.push(blend);
         None
-    }
-
-    fn plane(&mut self, ranking: usize, kind: usize) -> u32 {
-        let Shallow { rankings, planes, .. } = &mut self.shallow;
-        *rankings[ranking].planes[kind].get_or_insert_with(|| {
-            *planes += 1;
-            *planes as u32 - 1
-        })
     }
 }

@@ -18,6 +18,7 @@ fn ranks_count_the_cuts_below() {
         let (ladder, mut ranks) = (Ladder::new(&cuts), vec![0; len]);
         dispatch!(simd => ladder.rank(simd, &values, 255, &mut ranks));
         assert_eq!(ranks, values.iter().map(|&value| naive(value)).collect::<Vec<_>>());
+        assert_eq!(ranks, values.iter().map(|&value| ladder.rank_one(value, 255)).collect::<Vec<_>>());
         dispatch!(simd => ladder.rank(simd, &singles, 255, &mut ranks));
         assert_eq!(ranks, singles.iter().map(|&value| naive(value.into())).collect::<Vec<_>>());
     });
