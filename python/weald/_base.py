@@ -219,6 +219,9 @@ class Estimator(Base):
 
     def _predict(self, X: Any, method: str = "predict", *arguments: Any) -> Array:
         """Call a method of the model that gives values for each row."""
+        self._check_fitted()
+        if self.is_categorical_ is None:  # Only levels need integers to be exact.
+            X = self._layout.as_floats(X)
         return self._predict_table(self._table(X), method, *arguments)
 
     def _predict_table(self, table: Table, method: str = "predict", *arguments: Any) -> Array:

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .column import Column, from_array, from_codes
+from .column import Array, Column, from_array, from_codes
 
 #: Past this, float64 rounds integers, and distinct codes would merge.
 _EXACT_INTEGERS = 2**53
+#: pandas takes longer to hand over a column than to copy this many of its values.
+_FEW_ROWS = 1024
 
 
 class Frame(NamedTuple):
@@ -21,7 +23,7 @@ class Frame(NamedTuple):
 
 def as_frame(X: Any) -> Frame | None:
     if _is(X, "pandas", "DataFrame"):
-        return Frame(list(X.columns), [series for _, series in X.items()], _from_pandas, len(X))
+        return Frame(X.columns.tolist(), [series for _, series in X.items()], _from_pandas, len(X))
     if _is(X, "polars", "DataFrame"):
         return Frame(X.columns, X.get_columns(), _from_polars, len(X))
     if _is(X, "pyarrow", "Table") or _is(X, "pyarrow", "RecordBatch"):
@@ -29,6 +31,18 @@ def as_frame(X: Any) -> Frame | None:
     if _is(X, "polars", "LazyFrame"):
         raise TypeError("X is a LazyFrame. Call its collect() first.")
     return None
+
+
+def as_grid(X: Any, labels: list[Any]) -> Array | None:
+    """A few rows of a pandas frame as float64, if it has these columns and all are numbers."""
+    if not _is(X, "pandas", "DataFrame") or not 0 < len(X) <= _FEW_ROWS:
+        return None
+    dtypes = X.dtypes.tolist()
+    are_numbers = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+    if not are_numbers or X.columns.tolist() != labels:
+        return None
+    grid: Array = X.to_numpy(np.float64)
+    return grid
 
 
 def _is(X: Any, module: str, name: str) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._saving import record
 from .column import TEMPORAL, Array, Column, from_times
-from .frames import Frame
+from .frames import Frame, as_grid
 from .table import Table, by_columns, open_table, read_frame
 
 
@@ -132,6 +132,12 @@ class Layout:
         if not self.meanings and table.columns is None:
             return table
         return self._match_meanings(table if table.names else table._replace(names=self._titles()))
+
+    def as_floats(self, X: Any) -> Any:
+        """X, or a table that is quicker to read but may round large integers."""
+        if self.labels is None or (grid := as_grid(X, self.labels)) is None:
+            return X
+        return self._match_meanings(Table((len(grid), self.n_features), grid, names=self._titles()))
 
     def _titles(self) -> list[str]:
         return [str(label) for label in self.labels or ()]
