@@ -1,14 +1,17 @@
 """Boosting from Parquet on a local Dask cluster, beside xgboost.dask and lightgbm.dask.
 
-Each library gets a fresh cluster of the same shape, whose workers cannot hold the table alone.
+Each library gets a fresh cluster of the same workers. weald's have a memory limit under the
+table's size. The peers need more than that, so theirs have none.
 """
 
 import argparse
+import resource
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,10 +55,24 @@ def weald(client: Client, X: Any, y: Any, rounds: int) -> Any:
     return model
 
 
+def round_trips(client: Client) -> None:
+    """What Dask's client and scheduler take to ask so many workers, who have nothing to do."""
+    from weald.dask._job import FAN_IN, Job
+
+    for workers in (WORKERS, 16, 256):
+        times = []
+        with Job(client, None) as job:
+            for _ in range(9):
+                start, answers = time.perf_counter(), job.map(abs, range(workers))
+                client.gather(job.reduce(max, answers, 0, most=FAN_IN))
+                times.append(time.perf_counter() - start)
+        print(f"  an empty round trip of {workers} tasks: {np.median(times) * 1e3:.0f} ms")
+
+
 def xgboost(client: Client, X: Any, y: Any, rounds: int) -> Any:
     from xgboost.dask import DaskXGBClassifier
 
-    shape = {"max_leaves": 31, "max_depth": 0, "grow_policy": "lossguide", "tree_method": "hist"}
+    shape: dict[str, Any] = {"max_leaves": 31, "max_depth": 0, "grow_policy": "lossguide"}
     model = DaskXGBClassifier(n_estimators=rounds, learning_rate=0.1, **shape)
     model.client = client
     return model.fit(X, y).get_booster()
@@ -72,26 +89,30 @@ CONTENDERS: dict[str, Callable[..., Any]] = {
     "weald": weald,
     "xgboost": xgboost,
     "lightgbm": lightgbm,
-    "lightgbm-quantized": lambda *given: lightgbm(*given, use_quantized_grad=True),
+    "lightgbm-quantized": partial(lightgbm, use_quantized_grad=True),
 }
 
 
 def lap(name: str, folder: str, rounds: int, limit: int) -> None:
     threads = max(1, CORES // WORKERS)
-    options = {"memory_limit": limit, "dashboard_address": "127.0.0.1:0"}
+    options = {"memory_limit": limit if name == "weald" else 0, "dashboard_address": "127.0.0.1:0"}
     with Client(n_workers=WORKERS, threads_per_worker=threads, **options) as client:
         library = name.partition("-")[0]
         client.run(lambda: __import__(f"{library}.dask") and None)
         __import__(f"{library}.dask")
         start, table = time.perf_counter(), dd.read_parquet(folder)
+        if name != "weald":  # They refuse the partitions that Dask makes of y alone.
+            table = table.persist()
         model = CONTENDERS[name](client, table[COLUMNS], table["y"], rounds)
         seconds = time.perf_counter() - start
+        if name == "weald":
+            round_trips(client)
+        peak = max(client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss).values())
     test = frame(TEST_ROWS, 0)
     X = test[COLUMNS]
     chance = model.inplace_predict(X) if name == "xgboost" else model.predict_proba(X)[:, 1]
-    print(
-        f"{name:19}fit {seconds:7.1f} s  Brier score {2 * np.mean((chance - test['y']) ** 2):.5f}"
-    )
+    error = 2 * np.mean((chance - test["y"]) ** 2)
+    print(f"{name:19}fit {seconds:6.1f} s  worker {peak / 1e6:.2f} GB  Brier score {error:.5f}")
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ use fearless_simd::{f64x4, i64x2, i64x4, prelude::*, u64x4};
 use serde::{Deserialize, Serialize};
 
 use super::math::ROUNDER;
+use super::memory::Aligned;
 
 /// A weight above a row count, then a sum of targets or gradients. One vector add updates all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,31 +74,20 @@ pub fn scatter<S: Simd>(simd: S, places: &[u32], rows: &[Cell], cells: &mut [Cel
     }
 }
 
-/// How many interleaved copies of the cells [`scatter_by_column`] fills.
+/// Rows take turns among this many copies of a cell, so that those of one cell do not wait in line.
 pub const COPIES: usize = 4;
 
-/// Adds each row's statistics to the cell that its rank in `column` names. With `COPIED`, rows
-/// take turns among [`COPIES`] cells for each rank, so that equal ranks do not wait in line.
+/// Adds each row's statistics to the cell that its rank in `column` names.
 #[inline(always)]
-pub fn scatter_by_column<S: Simd, T: Copy + Into<usize>, const COPIED: bool>(
+pub fn scatter_by_column<S: Simd, T: Copy + Into<usize>>(
     simd: S,
     column: &[T],
     rows: &[u32],
     stats: &[Cell],
     cells: &mut [Cell],
 ) {
-    let mut add = |row: u32, stat: &Cell, copy: usize| {
-        let rank: usize = column[row as usize].into();
-        cells[if COPIED { COPIES * rank + copy } else { rank }].add(i64x2::simd_from(simd, stat.0));
-    };
-    let ((fours, rest), (stat_fours, stat_rest)) = (rows.as_chunks::<COPIES>(), stats.as_chunks::<COPIES>());
-    for (rows, stats) in fours.iter().zip(stat_fours) {
-        for copy in 0..COPIES {
-            add(rows[copy], &stats[copy], copy);
-        }
-    }
-    for (&row, stat) in rest.iter().zip(stat_rest) {
-        add(row, stat, 0);
+    for (&row, stat) in rows.iter().zip(stats) {
+        cells[column[row as usize].into()].add(i64x2::simd_from(simd, stat.0));
     }
 }
 
@@ -153,7 +143,7 @@ pub const SUMS: usize = 2;
 /// For each candidate cut, the totals of the rows to its left: one lane per statistic.
 #[derive(Clone, Default)]
 pub struct Prefixes {
-    values: Vec<f64>,
+    values: Aligned,
     stride: usize,
     lanes: usize,
 }
@@ -169,9 +159,7 @@ impl Prefixes {
     #[inline(always)]
     pub fn reshape(&mut self, lanes: usize, cuts: usize) {
         (self.lanes, self.stride) = (lanes, cuts.next_multiple_of(4) + 4);
-        if self.values.len() < lanes * self.stride {
-            self.values.resize(lanes * self.stride, 0.0);
-        }
+        self.values.reach(lanes * self.stride);
     }
 
     #[inline(always)]
@@ -208,14 +196,17 @@ impl Prefixes {
         let (counts, others) = self.values.split_at_mut(self.stride);
         let (weights, sums) = others.split_at_mut(self.stride);
         let lanes = counts.as_chunks_mut().0.iter_mut().zip(weights.as_chunks_mut().0);
-        let mut running = i64x2::splat(simd, 0);
+        let mut running = i64x4::splat(simd, 0);
         for (four, ((count, weight), sum)) in cells.iter_mut().zip(lanes.zip(sums.as_chunks_mut().0)) {
-            let first = running + i64x2::simd_from(simd, four[0].0);
+            // Only one add waits for the four before.
+            let first = i64x2::simd_from(simd, four[0].0);
             let second = first + i64x2::simd_from(simd, four[1].0);
             let third = second + i64x2::simd_from(simd, four[2].0);
-            running = third + i64x2::simd_from(simd, four[3].0);
+            let fourth = third + i64x2::simd_from(simd, four[3].0);
             *four = [Cell::default(); 4];
-            let (packed, total) = first.combine(second).deinterleave(third.combine(running));
+            let (packed, total) =
+                (running + first.combine(second)).deinterleave(running + third.combine(fourth));
+            running += fourth.combine(fourth);
             *sum = float(total);
             *count = float(packed & ((1i64 << count_bits) - 1));
             *weight = float((packed.bitcast::<u64x4<S>>() >> count_bits).bitcast());
@@ -241,7 +232,7 @@ impl Prefixes {
     /// Turns a parent's sums into those of the sibling of `child`.
     #[inline(always)]
     pub fn subtract(&mut self, child: &Self) {
-        for (value, part) in self.values.iter_mut().zip(&child.values) {
+        for (value, part) in self.values.iter_mut().zip(&*child.values) {
             *value -= part;
         }
     }

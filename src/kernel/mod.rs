@@ -8,11 +8,13 @@
 
 #![allow(unsafe_code)]
 
+pub mod abreast;
 pub mod bitmap;
 pub mod blend;
 pub mod cells;
 pub mod crew;
 pub mod fill;
+pub mod flock;
 pub mod keys;
 pub mod logit;
 pub mod math;
@@ -25,6 +27,7 @@ pub mod rank;
 pub mod scan;
 pub mod scores;
 pub mod shapley;
+pub mod sieve;
 pub mod splits;
 #[cfg(test)]
 mod tests;

@@ -13,6 +13,8 @@ from ._survey import Survey
 
 Fitted = TypeVar("Fitted", bound=Base)
 
+#: The share of the workers' memory that spares reading a table again. Dask spills from 0.6.
+_KEPT_SHARE = 0.5
 _FAMILIES: dict[type, Any] = {
     ensemble.HistGradientBoostingClassifier: _boosting,
     ensemble.HistGradientBoostingRegressor: _boosting,
@@ -45,12 +47,22 @@ def fit(estimator: Fitted, X: Any, y: Any, sample_weight: Any = None, client: An
         )
     family.check(estimator)
     partitions = partitions_of(X, y, sample_weight)
-    with Job(client or _current_client(), estimator.n_jobs) as job:
-        family.fit(estimator, Survey.take(estimator, partitions, job), job)
+    with Job(_client(client), estimator.n_jobs) as job:
+        # Forests count on the workers' memory, and logistic regression holds the rows itself.
+        keeps = family is _boosting and not distributed.futures_of(X)
+        room = _KEPT_SHARE * sum(job.memory_limits()) if keeps else 0
+        family.fit(estimator, Survey.take(estimator, partitions, room, job), job)
     return estimator
 
 
-def _current_client() -> Any:
+def _client(given: Any) -> Any:
+    if isinstance(given, distributed.Client):
+        return given
+    if given is not None:
+        raise TypeError(
+            f"client is a {type(given).__name__}, but must be a distributed.Client. "
+            "Give the cluster or its address to distributed.Client()."
+        )
     try:
         return distributed.get_client()
     except ValueError:

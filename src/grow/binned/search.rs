@@ -12,6 +12,7 @@ use crate::kernel::Simd;
 use crate::kernel::cells::{COUNT, Cell, Prefixes, SUMS, WEIGHT};
 use crate::kernel::scan::{Best, Least, NO_SCORE, scan};
 use crate::kernel::scores::{Newton, Order, Regularized};
+use crate::kernel::sieve::sieved_scan;
 use crate::rng::{Purpose, Rng};
 
 /// Count, hessian and gradient, as integers.
@@ -22,9 +23,10 @@ pub type Totals = [f64; 3];
 pub fn complete(group: &Group, cells: &mut [Cell]) -> Cell {
     match &group.layout {
         Layout::Panel { spread, .. } => {
-            for &(from, to) in spread {
-                let shared = cells[from as usize];
-                cells[to as usize] += shared;
+            for (to, shared) in spread {
+                let mut sum = cells[*to as usize];
+                shared.iter().for_each(|&from| sum += cells[from as usize]);
+                cells[*to as usize] = sum;
             }
             Cell::sum(&cells[group.cells_of(0)])
         }
@@ -131,7 +133,7 @@ impl Question<'_> {
     fn scan<S: Simd>(&self, simd: S, sign: f64, prefixes: &Prefixes, cuts: Range<usize>) -> Option<Best> {
         let Regularized { l1, l2, order } = self.penalties;
         if l1 == 0.0 && self.monotonic.is_empty() {
-            scan::<_, false>(simd, Newton { l2 }, prefixes, cuts, &self.total, self.least, self.to_beat())
+            sieved_scan(simd, Newton { l2 }, prefixes, cuts, &self.total, self.least, self.to_beat())
         } else {
             scan::<_, false>(
                 simd,
