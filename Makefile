@@ -5,7 +5,7 @@ UV := $(BIN)/uv
 # cargo would take these for an offer of make's job slots.
 unexport MAKEFLAGS MFLAGS
 
-.PHONY: develop demo test rust-test docs upstream lint format race-wheel race race-survey race-judging bart-quality bench bench-baseline
+.PHONY: develop demo test rust-test docs upstream lint format inlining race-wheel race race-survey race-cluster race-judging bart-quality bench bench-baseline
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -47,6 +47,11 @@ format: .venv/ready
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
+# Fails if a vector operation is a call, as in a closure that was left out of line.
+inlining: develop
+	objdump -dC python/weald/_core*.so > target/core.s
+	! grep 'call.*__fearless_simd_kernel' target/core.s
+
 # The peers' newest releases need Python 3.12: make race RACE_PYTHON=python3.12
 RACE_PYTHON ?= $(PYTHON)
 
@@ -67,6 +72,9 @@ race: race-wheel
 # make race-survey CELL="boosting/loss-* forest/*" PEER="lightgbm intelex"
 race-survey: race-wheel
 	cd benches && ../.venv-race/bin/python -m race.survey $(CELL:%=--cell '%') $(PEER:%=--peer %)
+
+race-cluster: race-wheel
+	cd benches && ../.venv-race/bin/python -m race.cluster
 
 race-judging: race-wheel
 	.venv-race/bin/python -m benches.race.shap boosting
