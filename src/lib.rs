@@ -36,7 +36,6 @@ mod python;
 mod quantile;
 mod rng;
 mod room;
-#[cfg(any(test, feature = "python"))]
 mod wire;
 
 pub use error::{Error, Result};
