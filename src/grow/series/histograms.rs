@@ -40,7 +40,7 @@ impl Histograms {
             && CELL_COST * splits * cells <= (splits.ilog2() as usize + 1) * rows * columns.len()
     }
 
-    pub fn new(Ground { data, growth, columns, evidence }: &Ground, exec: &Exec) -> Result<Self> {
+    pub fn new(Ground { data, growth, columns, evidence, .. }: &Ground, exec: &Exec) -> Result<Self> {
         static ANY: Interactions = Interactions::Any;
         let edges = columns.iter().zip(evidence).enumerate().map(|(feature, (column, evidence))| Edges {
             feature,
