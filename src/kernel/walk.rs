@@ -58,6 +58,25 @@ pub fn walk<F: Float>(trees: &[&Splits], block: Block<F>, rows: &[u32], leaves: 
     shift
 }
 
+/// The leaf record that one row reaches. With too few pairs to keep walkers busy, it is quicker to
+/// branch, and let the processor guess ahead.
+#[inline(always)]
+pub fn walk_alone(tree: &Splits, values: &[f64], has_missing: bool) -> u32 {
+    let (mut at, is_plain) = (0, !has_missing && !tree.has_levels());
+    while let Some(split) = tree.splits.get(at) {
+        let value = values[split.feature()];
+        let goes_right =
+            if is_plain { value > split.threshold } else { split.goes_right(value, &tree.levels) };
+        // The hint keeps this a branch.
+        let link = if goes_right { std::hint::black_box(split.links[1]) } else { split.links[0] };
+        if link < 0 {
+            return !link as u32;
+        }
+        at += link as usize / WORDS;
+    }
+    0
+}
+
 #[derive(Clone, Copy)]
 struct Walk<'a, F> {
     trees: &'a [&'a Splits],

@@ -10,7 +10,7 @@ use crate::data::{Element, Features, Rows};
 use crate::exec::PerWorker;
 use crate::kernel::flock::{self, Flock};
 use crate::kernel::rank::Float;
-use crate::kernel::walk::{Block, walk};
+use crate::kernel::walk::{Block, walk, walk_alone};
 use crate::{Exec, Result};
 
 /// Whether a tree, by its index, counts for a row of the table.
@@ -25,10 +25,15 @@ const PARALLEL_PAIRS: usize = 8192;
 /// Sparse rows go together if there are so many, and they store under one value in so many.
 const FLOCK_ROWS: usize = 8;
 const FLOCK_SPARSITY: usize = 8;
-/// A flock pays only in long chains of splits: a row of zeros must be this deep, on average.
+/// A flock pays only in chains of splits. A row of zeros must be this deep on average, or be far
+/// deeper than in a balanced tree and take this many steps in all.
 const FLOCK_DEPTH: usize = 64;
 /// A flock goes down this many trees at once, so that their cache misses overlap.
 const FLOCK_TREES: usize = 32;
+/// A sparse row goes down fewer trees than this one after another.
+const FEW_TREES: usize = 16;
+/// Looking through a row for missing values pays if it has under so many values for each tree.
+const VALUES_TO_LOOK: usize = 128;
 /// With this many trees for each column, looking for equal rows costs little beside the walk.
 const TREES_TO_MATCH: usize = 2;
 
@@ -107,9 +112,13 @@ pub(super) fn predict(
 
 fn has_chains(trees: &[Arc<Tree>]) -> bool {
     let some = &trees[..trees.len().min(4)];
-    trees.iter().all(|tree| !tree.splits().has_levels())
-        && some.iter().map(|tree| flock::depth_of_zeros(tree.splits())).sum::<usize>()
-            >= FLOCK_DEPTH * some.len()
+    if trees.iter().any(|tree| tree.splits().has_levels()) {
+        return false;
+    }
+    let depths: usize = some.iter().map(|tree| flock::depth_of_zeros(tree.splits())).sum();
+    let balanced: usize = some.iter().map(|tree| (tree.splits().len() + 1).ilog2() as usize).sum();
+    let counted = if 4 * depths >= 7 * balanced { trees.len() } else { 1 };
+    depths * counted >= FLOCK_DEPTH * some.len()
 }
 
 impl Job<'_> {
@@ -121,8 +130,9 @@ impl Job<'_> {
         sums: &mut Sums,
     ) -> Result<()> {
         let values = features.row_major(&Rows::Range(rows.clone()), buffer);
-        let has_missing = values.iter().fold(false, |any, value| any | value.partial_cmp(value).is_none());
         let (width, count) = (features.count(), rows.len());
+        let has_missing = width >= VALUES_TO_LOOK * self.trees.len()
+            || values.iter().fold(false, |any, value| any | value.partial_cmp(value).is_none());
         let block = Block { values, width, has_missing };
         sums.rows.clear();
         if self.filter.is_some() || count == 1 || self.trees.len() < TREES_TO_MATCH * width.max(8) {
@@ -170,6 +180,20 @@ impl Job<'_> {
             return self.add_batches(FLOCK_TREES, 0, sums, |_, splits, _, leaves| {
                 flock.walk(splits, leaves);
                 flock::MOST_ROWS
+            });
+        }
+        if self.trees.len() < FEW_TREES && self.filter.is_none() {
+            sums.rows.extend(0..rows.len() as u32);
+            return self.add_batches(FEW_TREES, 0, sums, |_, splits, _, leaves| {
+                leaves.resize(splits.len() * rows.len(), 0);
+                for (place, row) in rows.clone().enumerate() {
+                    features.with_sparse_row(row, zeros, |values, has_missing| {
+                        for (tree, splits) in splits.iter().enumerate() {
+                            leaves[tree * rows.len() + place] = walk_alone(splits, values, has_missing);
+                        }
+                    });
+                }
+                rows.len()
             });
         }
         sums.rows.push(0);
