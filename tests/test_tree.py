@@ -82,6 +82,70 @@ def test_missing_values_split_as_in_scikit_learn(rng, criterion):
         assert_allclose(ours.predict(X), theirs.predict(X))
 
 
+def rare_values(rng, rows=3000, columns=150):
+    X = rng.normal(size=(rows, columns)).astype(np.float32) * (rng.random((rows, columns)) < 0.03)
+    X[:, 0] = rng.permutation(rows) / 1024  # scikit-learn skips a cut between very close values.
+    return X, X @ rng.normal(size=columns) + rng.normal(size=rows)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_matrix, lambda X: 1 - X])
+def test_columns_of_rare_values_make_scikit_learns_partitions(rng, layout):
+    X, y = rare_values(rng)
+    X = layout(X)
+    ours, theirs = both("DecisionTreeRegressor", X, y, min_samples_leaf=3)
+    assert ours.get_n_leaves() == theirs.get_n_leaves() > 500
+    assert_allclose(ours.predict(X), theirs.predict(X))
+    assert_same_tree(*(clone(ours).set_params(n_jobs=n, random_state=0).fit(X, y) for n in (1, 5)))
+
+
+@pytest.mark.parametrize("missing", [0, 0.02])
+def test_one_tree_sends_sparse_rows_where_it_sends_dense_ones(rng, missing):
+    X, y = rare_values(rng, rows=500, columns=20)
+    X[rng.random(X.shape) < missing] = np.nan
+    model = weald.DecisionTreeRegressor().fit(X, y)
+    assert_array_equal(model.predict(scipy.sparse.csr_matrix(X)), model.predict(X))
+
+
+@pytest.mark.parametrize("missing", [0, 0.2])
+@pytest.mark.parametrize("max_features", [None, 5])
+def test_small_branches_draw_the_thresholds_that_large_nodes_do(rng, missing, max_features):
+    """A bound on leaves, though never reached, has every node searched in the general way."""
+    X = np.round(rng.normal(size=(600, 10)) * np.arange(1, 11))
+    y = X[:, 0] + rng.normal(size=600)
+    X[rng.random(X.shape) < missing] = np.nan
+    params = {"splitter": "random", "max_features": max_features, "random_state": 0}
+    free, bounded = (
+        weald.DecisionTreeRegressor(max_leaf_nodes=most, **params).fit(X, y)
+        for most in (None, 10_000)
+    )
+    assert_array_equal(*(np.sort(model.tree_.threshold) for model in (free, bounded)))
+    new = rng.normal(size=X.shape) * np.arange(1, 11)
+    assert_array_equal(free.predict(new), bounded.predict(new))
+
+
+@pytest.mark.parametrize("classes", [3, 5, 9])
+def test_small_branches_part_many_classes_as_large_nodes_do(rng, classes):
+    X, y = np.round(rng.normal(size=(900, 10)) * 4), rng.integers(classes, size=900)
+    X[rng.random(X.shape) < 0.05] = np.nan
+    free, bounded = (
+        weald.DecisionTreeClassifier(max_leaf_nodes=most, random_state=0).fit(X, y)
+        for most in (None, 10_000)
+    )
+    new = rng.normal(size=X.shape) * 4
+    assert_array_equal(free.predict_proba(new), bounded.predict_proba(new))
+
+
+def test_a_split_that_parts_only_missing_values_keeps_all_others_together(rng):
+    """Also those below any that its node saw."""
+    for _ in range(40):
+        X = np.c_[np.repeat([0, 1], 150), np.r_[np.zeros(150), rng.integers(5, 9, 150)]]
+        X[-30:, 1] = np.nan
+        y = 100 * X[:, 0] + 10 * np.isnan(X[:, 1]) + rng.normal(size=300)
+        X[:150:2, 1] = np.nan
+        model = weald.DecisionTreeRegressor(max_depth=2).fit(X, y, rng.random(300) + 0.1)
+        assert np.ptp(model.predict([[1, -3], [1, 0], [1, 6], [1, 50]])) == 0
+
+
 def impurity(criterion, y, weights):
     if criterion == "error":
         return weights.sum() - np.bincount(y, weights).max()

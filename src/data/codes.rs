@@ -39,6 +39,22 @@ impl Codes {
         Self::dense(codes)
     }
 
+    /// A column of bytes as a sparse one, if that is much quicker to read.
+    pub fn as_sparse(&self) -> Option<Self> {
+        const BLOCK: usize = 16;
+        let Self::Bytes(codes) = self else { return None };
+        let mut some: [u8; 15] = std::array::from_fn(|at| codes[at * codes.len() / 15]);
+        let (zero, mut entries) = (*some.select_nth_unstable(7).1, Vec::new());
+        for (block, some) in codes.chunks(BLOCK).enumerate().filter(|(_, some)| **some != [zero; BLOCK]) {
+            let rows = ((block * BLOCK) as u32..).zip(some);
+            entries.extend(rows.filter(|(_, code)| **code != zero).map(|(row, &code)| (row, code.into())));
+            if entries.len() * 2 * DENSE_FROM >= codes.len() {
+                return None;
+            }
+        }
+        Some(Self::Sparse { entries: entries.into(), zero: zero.into() })
+    }
+
     /// Writes the code of row `first + row` for each of `rows`, which ascend.
     #[inline(always)]
     pub fn gather<S: Simd>(&self, simd: S, first: usize, rows: &[u32], out: &mut [u32]) {

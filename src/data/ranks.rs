@@ -71,6 +71,23 @@ pub fn rank_columns(data: &Dataset, exec: &Exec) -> Result<Vec<RankedColumn>> {
     Ok(batches.into_iter().flatten().collect())
 }
 
+/// If most columns of a dense table have one value in nearly every row, makes those sparse.
+pub fn list_rare_values(columns: &mut [RankedColumn], data: &Dataset, exec: &Exec) -> Result<()> {
+    if data.features.sparse().is_some() {
+        return Ok(());
+    }
+    let listed = exec.try_map(columns.iter().enumerate(), |(feature, column), _| {
+        exec.check()?;
+        Ok(data.schema.levels(feature).is_none().then(|| column.ranks.as_sparse()).flatten())
+    })?;
+    if 2 * listed.iter().flatten().count() > columns.len() {
+        for (column, listed) in columns.iter_mut().zip(listed) {
+            listed.into_iter().for_each(|listed| column.ranks = listed);
+        }
+    }
+    Ok(())
+}
+
 /// The distinct values and the rank of each value.
 fn rank(values: &[f64], exec: &Exec) -> Result<(Vec<f64>, Vec<u32>)> {
     const SORT_UP_TO: usize = 64;

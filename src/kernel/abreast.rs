@@ -11,6 +11,8 @@ use super::scan::{Least, NO_SCORE};
 use crate::dispatch;
 
 pub const COLUMNS: usize = 8;
+/// A small node's weights fit in bytes, so one sum can hold those of all but one of so many classes.
+pub const PACKED_CLASSES: usize = 5;
 /// How many cells a byte can name.
 pub const REACH: usize = 256;
 
@@ -67,6 +69,12 @@ fn scatter<S: Simd, const COUNT: usize, const TURNS: usize>(
     rest.iter().zip(stat_rest).for_each(|(&row, stat)| add(row, stat, 0));
 }
 
+/// What a row of one of [`PACKED_CLASSES`] adds to the sum.
+#[inline(always)]
+pub fn packed(class: usize, weight: u32) -> i64 {
+    ((u64::from(weight) << (8 * class)) as u32).into()
+}
+
 /// The ranks of a small node, with a column in each lane. As in [`super::pairwise`], each row's
 /// rank is a candidate cut. The steps are to set the keys, survey, score, and ask for a winner.
 #[derive(Clone, Default)]
@@ -79,6 +87,10 @@ pub struct Abreast {
     tops: [f64; COLUMNS],
     missing: [i32; COLUMNS],
     rows: usize,
+    /// Whether the cells' sums are of [`packed`] weights.
+    pub is_packed: bool,
+    /// If set, the only cut that each column tries.
+    only: Option<[i32; COLUMNS]>,
     /// A bit for each column that has missing values.
     gappy: u32,
 }
@@ -112,7 +124,7 @@ impl Abreast {
     /// Takes some of another's rows, by their places there.
     #[inline(always)]
     pub fn set_from(&mut self, other: &Self, places: &[u8]) {
-        (self.missing, self.rows) = (other.missing, places.len());
+        (self.missing, self.is_packed, self.rows) = (other.missing, other.is_packed, places.len());
         for (keys, &place) in self.keys[..places.len()].iter_mut().zip(places) {
             *keys = other.keys[usize::from(place) % MOST_ROWS];
         }
@@ -127,6 +139,7 @@ impl Abreast {
     /// A bit for each lane whose keys vary. Lanes that were not set have any bit.
     #[inline(always)]
     pub fn survey<S: Simd>(&mut self, simd: S) -> u32 {
+        self.only = None;
         let first = i32x8::simd_from(simd, self.keys[0]);
         let (mut low, mut high) = (first, first);
         for keys in &self.keys[1..self.rows] {
@@ -135,6 +148,24 @@ impl Abreast {
         let varying = low.simd_lt(high).to_bitmask() as u32;
         self.gappy = high.simd_eq(i32x8::simd_from(simd, self.missing)).to_bitmask() as u32 & varying;
         varying
+    }
+
+    /// Each lane's lowest key, and its highest but for missing values.
+    #[inline(always)]
+    pub fn spans<S: Simd>(&self, simd: S) -> [[i32; COLUMNS]; 2] {
+        let missing = i32x8::simd_from(simd, self.missing);
+        let (mut low, mut high) = (missing, i32x8::splat(simd, 0));
+        for keys in &self.keys[..self.rows] {
+            let keys = i32x8::simd_from(simd, *keys);
+            (low, high) = (low.min(keys), high.max(keys | keys.simd_eq(missing).to_vector()));
+        }
+        [low.into(), high.into()]
+    }
+
+    /// Until the next survey, each lane tries only one cut.
+    #[inline(always)]
+    pub fn try_only(&mut self, cuts: [i32; COLUMNS]) {
+        self.only = Some(cuts);
     }
 
     /// The highest [`super::scores::Variance`] of an allowed cut in some `lanes`, or
@@ -151,7 +182,8 @@ impl Abreast {
         let (keys, missing) = (&mut self.keys[..self.rows], i32x8::simd_from(simd, self.missing));
         let mut top = [f64x4::splat(simd, NO_SCORE); 2];
         for (side, tried) in self.tried.iter_mut().enumerate() {
-            try_cuts(simd, keys, lanes, cells, total, least, tried, &mut top);
+            let cuts = self.only.as_ref().map_or(&*keys, std::slice::from_ref);
+            try_cuts(simd, keys, cuts, lanes, (cells, self.is_packed), total, least, tried, &mut top);
             if side == 1 {
                 break;
             }
@@ -174,7 +206,8 @@ impl Abreast {
     #[inline(always)]
     pub fn winner(&self, lane: usize, score: f64) -> Winner {
         let (missing_right, mut lowest) = (self.tops[lane] == score, u64::MAX);
-        for (tried, keys) in self.tried[usize::from(!missing_right)].iter().zip(&self.keys[..self.rows]) {
+        let cuts = self.only.as_ref().map_or(&self.keys[..self.rows], std::slice::from_ref);
+        for (tried, keys) in self.tried[usize::from(!missing_right)].iter().zip(cuts) {
             let cut = u64::from(keys[lane] as u32) << 32 | tried.lefts[lane] as u64;
             lowest =
                 lowest.min(select_unpredictable(tried.scores.as_flattened()[lane] == score, cut, u64::MAX));
@@ -187,14 +220,15 @@ impl Abreast {
     }
 }
 
-/// Scores the cut at each row's key, and raises `top` to each column's best.
+/// Scores each of `cuts`, and raises `top` to each column's best.
 #[inline(always)]
 #[allow(clippy::too_many_arguments)]
 fn try_cuts<S: Simd>(
     simd: S,
     keys: &[[i32; COLUMNS]],
+    cuts: &[[i32; COLUMNS]],
     lanes: u32,
-    cells: &[Cell],
+    (cells, is_packed): (&[Cell], bool),
     total: &[f64],
     least: Least,
     tried: &mut [Tried; MOST_ROWS],
@@ -209,7 +243,7 @@ fn try_cuts<S: Simd>(
     let (count, weight, sum) = (keys.len() as i32, total[WEIGHT], total[SUMS]);
     let (least_count, least_weight) = (least.count as i32, least.weight.ceil() as i32);
     let (zero, used) = (i32x8::splat(simd, 0), mask32x8::from_bitmask(simd, lanes.into()).to_vector());
-    for (pair, tried) in keys.chunks(2).zip(tried.as_chunks_mut::<2>().0) {
+    for (pair, tried) in cuts.chunks(2).zip(tried.as_chunks_mut::<2>().0) {
         let cuts = [i32x8::simd_from(simd, pair[0]), i32x8::simd_from(simd, pair[pair.len() - 1])];
         let (mut lefts, mut sums) = ([zero; 2], [zero; 2]);
         for (keys, cell) in keys.iter().zip(cells) {
@@ -220,11 +254,24 @@ fn try_cuts<S: Simd>(
             }
         }
         for row in 0..2 {
+            if row == pair.len() {
+                break;
+            }
             let (counts, weights) = (lefts[row] & ((1 << COUNT_BITS) - 1), lefts[row] >> COUNT_BITS);
             let allowed = counts.min(-counts + count).simd_ge(least_count)
                 & weights.min(-weights + weight as i32).simd_ge(least_weight);
             // A cut that is not allowed scores 0 / 0.
             let allowed = allowed.to_vector() & used;
+            if is_packed {
+                // The gaps of all classes add up to 0, and their squares to under 2^30.
+                let (mut last, mut squares) = (zero, zero);
+                for shift in [0u32, 8, 16, 24] {
+                    let of_class = (sum as u32 >> shift & 0xff) as i32;
+                    let gap = ((sums[row] >> shift) & 0xff) * weight as i32 - weights * of_class;
+                    (last, squares) = (last + gap, squares + gap * gap);
+                }
+                sums[row] = squares + last * last;
+            }
             let (weights, sums) = (floats(weights & allowed), floats(sums[row] & allowed));
             tried[row].lefts = lefts[row].into();
             for half in 0..2 {
@@ -232,7 +279,8 @@ fn try_cuts<S: Simd>(
                     break;
                 }
                 let gap = sums[half] * weight - weights[half] * sum;
-                let score = gap * gap / (weights[half] * (-weights[half] + weight));
+                let squares = if is_packed { sums[half] } else { gap * gap };
+                let score = squares / (weights[half] * (-weights[half] + weight));
                 top[half] = score.simd_gt(top[half]).select(score, top[half]);
                 tried[row].scores[half] = score.into();
             }

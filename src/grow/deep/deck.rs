@@ -16,6 +16,13 @@ pub fn offspring(seed: u64) -> [u64; 2] {
     [stream.next_u64(), stream.next_u64()]
 }
 
+/// Where a node's random threshold lies in a feature's range, uniform on `[0, 1)`.
+#[inline(always)]
+pub fn share(seed: u64, feature: usize) -> f64 {
+    let name = seed.rotate_left(32) ^ (feature as u64).wrapping_mul(0xd134_2543_de82_ef95);
+    (SplitMix64::from_seed(name.to_le_bytes()).next_u64() >> 11) as f64 / (1u64 << 53) as f64
+}
+
 /// A shuffle of a tree's features that goes only as far as it is read.
 pub struct Deck {
     /// Places among the tree's features.
@@ -65,14 +72,17 @@ impl Deck {
         if at == self.drawn { self.draw() } else { self.order[at] }
     }
 
-    /// As [`Self::place`], but the feature itself. Of many columns, several are drawn at once so
-    /// that their cache misses overlap.
+    /// As [`Self::place`], but the feature itself. If it will be read from many `columns`, several
+    /// are drawn at once so that their cache misses overlap.
     #[inline(always)]
-    pub fn get(&mut self, at: usize, subspace: Option<&[u32]>, columns: &[RankedColumn]) -> u32 {
+    pub fn get(&mut self, at: usize, subspace: Option<&[u32]>, columns: Option<&[RankedColumn]>) -> u32 {
         const MANY_COLUMNS: usize = 2048;
         const AT_ONCE: usize = 64;
         let feature = |place: u32| subspace.map_or(place, |features| features[place as usize]);
-        if self.order.len() >= MANY_COLUMNS && at == self.drawn {
+        if let Some(columns) = columns
+            && self.order.len() >= MANY_COLUMNS
+            && at == self.drawn
+        {
             for _ in at..self.order.len().min(at + AT_ONCE) {
                 prefetch(&columns[feature(self.draw()) as usize].ranks);
             }

@@ -86,6 +86,19 @@ impl Histogram {
         self.prefixes.accumulate_sums(simd, count);
     }
 
+    /// As [`Self::fill`], for places that are 0 or 1 and one lane of sums. These stay in registers.
+    #[inline(always)]
+    pub fn fill_two<S: Simd>(&mut self, simd: S, summary: &Summary) {
+        let (cells, mut second) = (first(&mut self.cells, 4), Cell::default());
+        for (&place, row) in self.places.iter().zip(summary.cells()) {
+            second += Cell(row.0.map(|half| half & -i64::from(place)));
+        }
+        (cells[0], cells[1]) = (summary.total_cell, second);
+        cells[0] -= second;
+        self.prefixes.reshape(SUMS + 1, 2);
+        self.prefixes.accumulate(simd, cells, summary.count_bits);
+    }
+
     /// Gives a cell to each rank of those features that suit it, and returns a bit for each such.
     /// They must all be accumulated before the next call.
     #[inline(always)]

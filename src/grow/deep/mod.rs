@@ -8,6 +8,7 @@ mod pieces;
 mod question;
 mod response;
 mod splitter;
+mod stored;
 mod summary;
 mod twig;
 
@@ -16,13 +17,17 @@ use super::router::{Route, Way};
 use super::screen::Column;
 use super::{Size, check_signs, prune};
 use crate::data::codes::Codes;
-use crate::data::ranks::{RankedColumn, rank_columns};
+use crate::data::ranks::{RankedColumn, list_rare_values, rank_columns};
 use crate::data::{Dataset, Target};
 use crate::error::ensure;
 use crate::model::{Criterion, Impurity, Nodes, Rule, Test, Tree};
 use crate::rng::Rng;
 use crate::{Exec, Result, room};
 pub use pieces::Workspace;
+use stored::ByRow;
+
+/// A tree that cannot have more leaves than this has few small nodes.
+const FEW_LEAVES: usize = 256;
 
 /// Which thresholds of a numeric feature are tried.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -112,6 +117,8 @@ pub struct Ground<'a> {
     pub(super) columns: Vec<RankedColumn>,
     /// For each feature, if it splits by subsets of levels.
     pub(super) evidence: Vec<Option<Box<Evidence>>>,
+    /// None if no column is sparse.
+    by_row: Option<ByRow>,
 }
 
 /// What one tree is fitted to. Multiplying by a unit restores the user's.
@@ -132,7 +139,10 @@ pub struct Task<'a> {
 impl<'a> Ground<'a> {
     pub fn new(data: &'a Dataset<'a>, growth: &'a Growth, exec: &Exec) -> Result<Self> {
         growth.check(data)?;
-        let columns = rank_columns(data, exec)?;
+        let mut columns = rank_columns(data, exec)?;
+        if columns.len() > twig::MOST_FEATURES && growth.size.most_leaves() > FEW_LEAVES {
+            list_rare_values(&mut columns, data, exec)?;
+        }
         if growth.thresholds == Thresholds::All {
             let (cuts, lanes) =
                 (columns.iter().map(|column| column.values.len()).max().unwrap_or(0), data.target.width());
@@ -147,7 +157,8 @@ impl<'a> Ground<'a> {
         let described: Vec<_> = described.collect();
         let evidence =
             Evidence::gather(&described, &data.target, data.weights.as_deref(), data.rows().len(), exec)?;
-        Ok(Self { data, growth, columns, evidence })
+        let by_row = ByRow::new(&columns, data.rows().len())?;
+        Ok(Self { data, growth, columns, evidence, by_row })
     }
 
     pub fn impurity(&self, target: &Target) -> Impurity {

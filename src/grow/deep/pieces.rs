@@ -134,7 +134,7 @@ pub fn grow_tree(
     });
 
     // While pieces are too few to go round, threads share the features of each.
-    let shares = task.shared && exec.threads() > 1 && ground.data.features.sparse().is_none();
+    let shares = task.shared && exec.threads() > 1;
     let features = growth.max_features.unwrap_or(usize::MAX).min(ground.columns.len());
     let alone = (count / exec.threads()).max(SHARED_WORK / features.max(1)).min(count.saturating_sub(1));
     nursery.tend(&whole, alone, &mut work.scratch[0], shares.then_some(&work.helpers))?;

@@ -1,6 +1,7 @@
 //! The node being searched, and how its cuts are scored.
 
 use super::absolute::Medians;
+use super::stored::Stored;
 use super::summary::Summary;
 use super::{Ground, Thresholds};
 use crate::dispatch;
@@ -19,6 +20,8 @@ pub struct Question<'a> {
     pub summary: &'a Summary,
     /// Set only for absolute error.
     pub medians: &'a Medians,
+    /// Set only if a column is sparse.
+    pub stored: &'a Stored,
     pub least: Least,
     /// The share of the training rows that the tree was given.
     pub sampled: f64,

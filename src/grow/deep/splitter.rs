@@ -11,6 +11,7 @@ use super::finder::{Finder, Gap};
 use super::pieces::{Piece, Shoot, Start, Whole};
 use super::question::Question;
 use super::response::Figures;
+use super::stored::Stored;
 use super::summary::Summary;
 use super::twig::{self, Growing, Twig};
 use super::{Ground, Thresholds};
@@ -28,7 +29,7 @@ use crate::{Exec, Result, dispatch};
 /// Looks for an interrupt after about this many rows have been searched.
 const CHECK_EVERY: usize = 1 << 20;
 /// A node with fewer rows times features than this is not worth sharing among threads.
-const PARALLEL_WORK: usize = 1 << 14;
+const PARALLEL_WORK: f64 = 16_384.0;
 
 /// One thread's memory. No result depends on what it last held.
 #[derive(Default)]
@@ -38,6 +39,7 @@ pub struct Scratch {
     deck: Deck,
     summary: Summary,
     medians: Medians,
+    stored: Stored,
     finder: Finder,
     figures: Figures,
     twig: Twig,
@@ -131,13 +133,18 @@ impl DeepSplitter<'_> {
 
     #[inline(always)]
     fn plan<S: Simd>(&mut self, simd: S, range: Range<usize>, start: &Start) -> Result<Option<Plan>> {
-        let Whole { ground: ground @ Ground { growth, columns, data, .. }, response, exec, .. } = self.whole;
-        let Scratch { spare, sides, deck, summary, medians, finder, .. } = &mut *self.work;
+        let Whole { ground: ground @ Ground { growth, columns, data, by_row, .. }, response, exec, .. } =
+            self.whole;
+        let Scratch { spare, sides, deck, summary, medians, stored, finder, .. } = &mut *self.work;
         let (rows, tags) = (&self.rows[range.clone()], &mut self.tags);
         summary.set(simd, response, rows, &tags[range.clone()], growth.thresholds != Thresholds::Random);
         if growth.criterion == Criterion::Absolute {
             medians.set(response.task.target, rows, summary);
         }
+        let subspace = response.task.features;
+        let features = subspace.map_or(columns.len(), <[u32]>::len);
+        let wanted = growth.max_features.unwrap_or(usize::MAX).min(features);
+        by_row.iter().for_each(|by_row| stored.set(by_row, rows, wanted));
         let least_weight = growth.min_weight_fraction_leaf * self.whole.weight * summary.weight_scale;
         let question = Question {
             thresholds: growth.thresholds,
@@ -145,6 +152,7 @@ impl DeepSplitter<'_> {
             rows,
             summary,
             medians,
+            stored,
             least: Least { count: growth.min_samples_leaf.max(1) as f64, weight: least_weight },
             sampled: self.whole.rows as f64 / data.rows().len() as f64,
             bounds: if growth.monotonic.is_empty() {
@@ -155,21 +163,22 @@ impl DeepSplitter<'_> {
             seed: start.seed,
         };
         finder.begin(&question);
-        let subspace = response.task.features;
-        let features = subspace.map_or(columns.len(), <[u32]>::len);
-        let wanted = growth.max_features.unwrap_or(usize::MAX).min(features);
         let (mut tally, mut next) = (Tally { counted: 0, varied: false, constants: start.constants }, 0);
         deck.restart(features, start.seed);
+        let ahead = if stored.is_dealt() { None } else { Some(&columns[..]) };
+        let lacks = |feature: u32| {
+            by_row.as_ref().is_some_and(|by_row| stored.lacks(by_row, columns, feature as usize, rows))
+        };
         if let Some(helpers) = self.helpers
             && rows.len() > 64
-            && rows.len() * wanted >= PARALLEL_WORK
+            && (rows.len() * wanted) as f64 * by_row.as_ref().map_or(1.0, |by_row| by_row.effort)
+                >= PARALLEL_WORK
         {
-            let mut drawn: Vec<u32> = (0..wanted).map(|at| deck.get(at, subspace, columns)).collect();
-            drawn.retain(|&feature| tally.admit(feature, false));
+            let mut drawn: Vec<u32> = (0..wanted).map(|at| deck.get(at, subspace, ahead)).collect();
+            drawn.retain(|&feature| tally.admit(feature, lacks(feature)));
             next = wanted;
             search_together(&question, &drawn, &mut tally, finder, helpers, exec)?;
         }
-        let is_sparse = data.features.sparse().is_some();
         let any_will_do = rows.len() == 2 && self.whole.any_split_of_two;
         while next < features && !(tally.varied && (tally.counted >= wanted || any_will_do)) {
             // So many are searched whatever they turn out to hold.
@@ -177,9 +186,8 @@ impl DeepSplitter<'_> {
                 .min(next + if any_will_do { 1 } else { wanted.saturating_sub(tally.counted).max(1) });
             let (mut batch, mut count) = ([0; COLUMNS], 0);
             while next < end && count < COLUMNS {
-                batch[count] = deck.get(next, subspace, columns);
-                let is_empty = is_sparse && finder.lacks(&columns[batch[count] as usize], rows);
-                count += usize::from(tally.admit(batch[count], is_empty));
+                batch[count] = deck.get(next, subspace, ahead);
+                count += usize::from(tally.admit(batch[count], lacks(batch[count])));
                 next += 1;
             }
             if count > 0 {

@@ -1,5 +1,5 @@
 use super::*;
-use crate::kernel::abreast::{Abreast, COLUMNS, REACH, Winner, scatter_by_columns};
+use crate::kernel::abreast::{Abreast, COLUMNS, PACKED_CLASSES, REACH, Winner, packed, scatter_by_columns};
 use crate::kernel::cells::COPIES;
 use crate::kernel::pairwise::COUNT_BITS;
 use crate::kernel::scan::{Least, NO_SCORE};
@@ -89,6 +89,43 @@ fn columns_side_by_side_get_the_cuts_that_they_get_alone() {
                 assert!(score == NO_SCORE || wins == (tied >> lane & 1 != 0));
                 assert!(!wins || winner.is_none_or(|winner| winner == abreast.winner(lane, score)));
             }
+        }
+    });
+}
+
+#[test]
+fn packed_classes_score_as_the_sum_of_their_own_scores() {
+    for_each_of(&[3, 8, 31, 32], |len, rng| {
+        for _ in 0..60 {
+            let (keys, classes) = (draws(rng, len, MISSING as usize), draws(rng, len, PACKED_CLASSES));
+            let weights: Vec<u32> = (0..len).map(|_| 255 / len as u32 - rng.below(3) as u32).collect();
+            let cell = |row: usize| {
+                Cell::new(packed(classes[row] as usize, weights[row]), weights[row].into(), 1, COUNT_BITS)
+            };
+            let cells: Vec<Cell> = (0..len).map(cell).collect();
+            let weigh = |keep: &dyn Fn(usize) -> bool| {
+                (0..len).filter(|&row| keep(row)).map(|row| f64::from(weights[row])).sum::<f64>()
+            };
+            let naive = |cut: u32| {
+                let (left, all) = (weigh(&|row| keys[row] <= cut), weigh(&|_| true));
+                let gap = |class| {
+                    weigh(&|row| classes[row] == class && keys[row] <= cut) * all
+                        - left * weigh(&|row| classes[row] == class)
+                };
+                (0..PACKED_CLASSES as u32).map(|class| gap(class) * gap(class)).sum::<f64>()
+                    / (left * (all - left))
+            };
+            let mut abreast = Abreast::default();
+            abreast.is_packed = true;
+            abreast.set_column(0, &keys, &(0..len as u32).collect::<Vec<_>>(), MISSING);
+            let (total, least) =
+                (total_where(&cells, COUNT_BITS, |_| true), Least { count: 1.0, weight: 0.0 });
+            dispatch!(simd => abreast.survey(simd));
+            let (best, _) = dispatch!(simd => abreast.score(simd, 1, &cells, &total, least));
+            assert_eq!(best, (0..MISSING).map(naive).fold(NO_SCORE, f64::max));
+            abreast.try_only([2; COLUMNS]);
+            let (only, _) = dispatch!(simd => abreast.score(simd, 1, &cells, &total, least));
+            assert_eq!(only, naive(2).max(NO_SCORE));
         }
     });
 }

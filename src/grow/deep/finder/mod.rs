@@ -8,7 +8,7 @@ use super::Thresholds;
 use super::histogram::Histogram;
 use super::question::Question;
 use super::summary::first;
-use crate::data::codes::{Codes, intersect};
+use crate::data::codes::Codes;
 use crate::data::ranks::RankedColumn;
 use crate::dispatch;
 use crate::grow::categories::{Look, Subsets};
@@ -22,6 +22,7 @@ use crate::kernel::partition::Sides;
 use crate::kernel::scan::NO_SCORE;
 use crate::model::Criterion;
 pub use few::set_lane;
+pub use ranks::draw_threshold;
 
 /// The ranks on either side of a cut, whose threshold is yet to be looked up.
 pub type Gap = [u32; 2];
@@ -57,9 +58,7 @@ pub struct Finder {
     missing_left: Prefixes,
     subsets: Subsets,
     squares: Option<f64>,
-    /// For sparse columns: each row's place in the node, stale for rows outside it, and the
-    /// places and ranks of one column's entries.
-    place_of_row: Vec<u32>,
+    /// The places and ranks of a sparse column's entries.
     entries: Vec<(u32, u32)>,
     /// For levels: the ranks in the node, and for each rank 0 or one more than its place there.
     levels: Vec<u32>,
@@ -73,10 +72,6 @@ impl Finder {
             self.few_rows.set(node.rows);
         }
         (self.best, self.squares) = (None, None);
-        if node.ground.data.features.sparse().is_some() {
-            let places = first(&mut self.place_of_row, node.ground.data.rows().len());
-            node.rows.iter().zip(0..).for_each(|(&row, place)| places[row as usize] = place);
-        }
     }
 
     #[inline(always)]
@@ -146,7 +141,7 @@ impl Finder {
         let (rows, column) = (node.rows, &node.ground.columns[feature]);
         let mut listed = false;
         if let Codes::Sparse { entries, zero } = &column.ranks {
-            self.find_entries(entries, rows);
+            node.stored.find(feature, entries, rows, &mut self.entries);
             if self.entries.is_empty() {
                 return Look::Constant;
             }
@@ -180,30 +175,6 @@ impl Finder {
         match evidence {
             Some(evidence) => dispatch!(simd => self.search_levels(simd, node, feature, column, evidence)),
             None => self.search_ranks(simd, node, feature, column, listed),
-        }
-    }
-
-    /// Whether a sparse column is seen at a glance to store nothing for the node's rows.
-    #[inline(always)]
-    pub fn lacks(&self, column: &RankedColumn, rows: &[u32]) -> bool {
-        const GLANCE: usize = 16;
-        let is_here = |&(row, _): &(u32, u32)| {
-            rows[(self.place_of_row[row as usize] as usize).min(rows.len() - 1)] == row
-        };
-        matches!(&column.ranks, Codes::Sparse { entries, .. } if entries.len() <= GLANCE && !entries.iter().any(is_here))
-    }
-
-    #[inline(always)]
-    fn find_entries(&mut self, entries: &[(u32, u32)], rows: &[u32]) {
-        self.entries.clear();
-        if entries.len() > 16 * rows.len() {
-            return intersect(entries, 0, rows, |place, rank| self.entries.push((place as u32, rank)));
-        }
-        for &(row, rank) in entries {
-            let place = self.place_of_row[row as usize];
-            if rows[(place as usize).min(rows.len() - 1)] == row {
-                self.entries.push((place, rank));
-            }
         }
     }
 

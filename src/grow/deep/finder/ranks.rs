@@ -7,12 +7,12 @@
 use super::{Finder, Found, Histogram, Question, Thresholds, Way};
 use crate::data::ranks::RankedColumn;
 use crate::grow::categories::Look;
+use crate::grow::deep::deck::share;
 use crate::kernel::Simd;
 use crate::kernel::cells::{COUNT, SUMS, WEIGHT};
 use crate::kernel::keys::MAX_ORDERED;
 use crate::kernel::scan::Best;
 use crate::model::Criterion;
-use crate::rng::{Purpose, Rng};
 
 /// How keys were placed in cells. Missing values take the cell after the others.
 #[derive(Clone, Copy)]
@@ -63,8 +63,7 @@ impl Finder {
         let (keys, range) = (self.keys.as_slice(), (high - low) as usize);
         let places = self.histogram.places(keys.len());
         let (placing, cells) = if thresholds == Thresholds::Random && low < high {
-            let (cut, threshold) =
-                draw_threshold(column, low, high, Rng::new(node.seed, Purpose::Features, feature).unit());
+            let (cut, threshold) = draw_threshold(column, low, high, share(node.seed, feature));
             self.keys.place_beside(cut, missing, places);
             (Placing::Beside(cut, threshold), 2)
         } else if count <= MAX_ORDERED && range >= count.next_multiple_of(4) {
@@ -86,12 +85,17 @@ impl Finder {
             self.keys.place_on_grid(simd, (low, shift), (missing, cells), places);
             (Placing::Grid { low, shift }, cells as usize)
         };
-        self.histogram.fill(
-            simd,
-            node.summary,
-            cells + usize::from(has_missing),
-            listed.then_some(&self.entries),
-        );
+        if matches!(placing, Placing::Beside(..)) && !has_missing && !listed && node.summary.spread.is_empty()
+        {
+            self.histogram.fill_two(simd, node.summary);
+        } else {
+            self.histogram.fill(
+                simd,
+                node.summary,
+                cells + usize::from(has_missing),
+                listed.then_some(&self.entries),
+            );
+        }
         let cuts = if let Placing::Beside(..) = placing { 1 } else { cells };
         if let Some((Best { score, cut: cell }, left_weight, missing_right)) =
             self.best_cell(simd, node, feature, [cells, cuts], has_missing)
@@ -136,6 +140,9 @@ impl Finder {
         let Histogram { places, prefixes, .. } = &mut self.histogram;
         if has_missing {
             self.missing_left.set_missing_left(prefixes, 0..cells, &node.summary.total);
+            // A cut below every value mirrors the one above them all, and must not beat it by rounding.
+            let empty = prefixes.lane(COUNT)[..cells].partition_point(|&count| count == 0.0);
+            self.missing_left.lane_mut(COUNT)[..empty].fill(0.0);
         }
         for (prefixes, missing_right) in [(prefixes, true), (&mut self.missing_left, false)] {
             if node.criterion() == Criterion::Absolute {
@@ -162,7 +169,8 @@ impl Finder {
 
 /// The threshold that is `share` of the way from one rank's value to another's, and the rank
 /// under it. An infinite end is cut off first.
-fn draw_threshold(column: &RankedColumn, low: u32, high: u32, share: f64) -> (u32, f64) {
+#[inline(always)]
+pub fn draw_threshold(column: &RankedColumn, low: u32, high: u32, share: f64) -> (u32, f64) {
     let values = &column.values[low as usize..=high as usize];
     let (first, last) = (values[0], values[values.len() - 1]);
     let drawn = (first * (1.0 - share) + last * share).max(first);

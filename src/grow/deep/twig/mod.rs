@@ -5,66 +5,44 @@
 //!
 //! Invariant: the branch is the one that the splitter would have grown.
 
-use super::deck::{Deck, offspring};
-use super::finder::{Gap, set_lane};
+mod limits;
+
+use super::Thresholds;
+use super::deck::{Deck, offspring, share};
+use super::finder::{Gap, draw_threshold, set_lane};
 use super::pieces::{Start, Whole};
 use super::response::{Figures, Response};
-use super::{Ground, Thresholds};
 use crate::data::Target;
 use crate::dispatch;
 use crate::grow::{Cut, Division};
 use crate::kernel::Simd;
-use crate::kernel::abreast::{Abreast, COLUMNS, Winner};
+use crate::kernel::abreast::{Abreast, COLUMNS, Winner, packed};
 use crate::kernel::bitmap::each_row;
 use crate::kernel::cells::Cell;
 use crate::kernel::math::{larger, round, scale_under};
-use crate::kernel::pairwise::{COUNT_BITS, MOST_ROWS, MOST_WEIGHT, TOTAL_BITS};
+use crate::kernel::pairwise::{COUNT_BITS, MOST_ROWS, TOTAL_BITS};
 use crate::kernel::scan::{Least, NO_SCORE};
-use crate::model::{Child, Criterion, Leaves, Splits};
-
-/// A set of features is a word.
-const MOST_FEATURES: usize = 64;
-
-/// The most rows of a twig, which is 0 if the tree can have none.
-pub fn most_rows(ground: &Ground, response: &Response) -> usize {
-    let (growth, task) = (ground.growth, &response.task);
-    let features = task.features.map_or(ground.columns.len(), <[u32]>::len);
-    let suits = features <= MOST_FEATURES
-        && (0..features).all(|place| ground.is_plain(feature(response, place)))
-        && task.target.outputs() == 1
-        && task.weights.is_none()
-        && growth.criterion == Criterion::Variance
-        && growth.thresholds != Thresholds::Random
-        && growth.monotonic.is_empty()
-        && growth.size.max_leaves.is_none()
-        && growth.min_weight_fraction_leaf == 0.0
-        && growth.min_impurity_decrease == 0.0;
-    // Features that a node does not draw still take up lanes.
-    match features.div_ceil(growth.max_features.unwrap_or(features).max(1)) {
-        ..=2 if suits => MOST_ROWS,
-        ..=4 if suits => MOST_ROWS / 2,
-        _ => 0,
-    }
-}
-
-/// Whether the draws of some rows fit the kernel's sums, and one lane of sums describes them.
-#[inline(always)]
-pub fn suits(response: &Response, rows: &[u32], tags: &[u32]) -> bool {
-    let has_one_lane = match response.task.target {
-        Target::Classes(outputs) if response.two_classes.is_none() => {
-            let labels = rows.iter().map(|&row| outputs[0].labels[row as usize]);
-            let (low, high) =
-                labels.clone().fold((u32::MAX, 0), |(low, high), label| (label.min(low), label.max(high)));
-            labels.fold(true, |all, label| all & ((label == low) | (label == high)))
-        }
-        _ => true,
-    };
-    has_one_lane && tags.iter().map(|tag| tag >> 1).sum::<u32>() < MOST_WEIGHT
-}
+use crate::model::{Child, Leaves, Splits};
+use limits::number_classes;
+pub use limits::{MOST_FEATURES, most_rows, suits};
 
 #[inline(always)]
 fn feature(response: &Response, place: usize) -> usize {
     response.task.features.map_or(place, |features| features[place] as usize)
+}
+
+/// Gives a random cut to each of some `lanes`, which hold the features from place `first` on.
+#[inline(always)]
+fn draw_cuts<S: Simd>(simd: S, whole: &Whole, node: &mut Abreast, first: usize, lanes: u32, seed: u64) {
+    let [mut cuts, highs] = node.spans(simd);
+    // Between neighbouring ranks, every threshold makes the same cut.
+    let wide = (0..COLUMNS).fold(0, |wide, lane| wide | u32::from(highs[lane] - cuts[lane] > 1) << lane);
+    for lane in each_row((lanes & wide).into()) {
+        let (feature, low, high) =
+            (feature(&whole.response, first + lane), cuts[lane] as u32, highs[lane] as u32);
+        cuts[lane] = draw_threshold(&whole.ground.columns[feature], low, high, share(seed, feature)).0 as i32;
+    }
+    node.try_only(cuts);
 }
 
 /// The tree that a twig is added to.
@@ -81,7 +59,7 @@ pub struct Twig {
     features: usize,
     rows: [u32; MOST_ROWS],
     tags: [u32; MOST_ROWS],
-    /// The two classes count as 0 and 1.
+    /// Classes count from 0.
     targets: [f64; MOST_ROWS],
     cells: [Cell; MOST_ROWS],
     deck: Deck,
@@ -139,16 +117,19 @@ impl Twig {
         let Whole { ground, response, .. } = whole;
         self.features = response.task.features.map_or(ground.columns.len(), <[u32]>::len);
         self.blocks.resize_with(self.features.div_ceil(COLUMNS), Default::default);
-        for (place, (&row, &tag)) in rows.iter().zip(tags).enumerate() {
-            (self.rows[place], self.tags[place]) = (row, tag);
-            self.targets[place] = match response.task.target {
-                Target::Values(outputs) => outputs[0][row as usize],
-                Target::Classes(_) if response.two_classes.is_some() => (tag & 1).into(),
-                Target::Classes(outputs) => {
-                    (outputs[0].labels[row as usize] != outputs[0].labels[rows[0] as usize]).into()
-                }
-            };
+        self.rows[..rows.len()].copy_from_slice(rows);
+        self.tags[..rows.len()].copy_from_slice(tags);
+        let (targets, mut classes) = (self.targets.iter_mut(), None);
+        match response.task.target {
+            Target::Values(outputs) => {
+                targets.zip(rows).for_each(|(target, &row)| *target = outputs[0][row as usize])
+            }
+            Target::Classes(_) if response.two_classes.is_some() => {
+                targets.zip(tags).for_each(|(target, tag)| *target = (tag & 1).into())
+            }
+            Target::Classes(outputs) => classes = number_classes(&outputs[0].labels, rows, &mut self.targets),
         }
+        self.blocks.iter_mut().for_each(|[branch, _]| branch.is_packed = classes > Some(2));
         for place in 0..self.features {
             let column = &ground.columns[feature(response, place)];
             set_lane(&mut self.blocks[place / COLUMNS][0], place % COLUMNS, column, rows);
@@ -187,8 +168,16 @@ impl Twig {
             right |= u32::from((key > cut) & (key <= last)) << row;
             above = above.min(key.wrapping_sub(cut + 1));
         }
-        let division = Division::Threshold(f64::NAN);
-        gaps.push(Some([cut, above + cut + 1]));
+        let mut drawn = None;
+        if growth.thresholds == Thresholds::Random {
+            let keys = places.iter().map(|&row| keys.key(row, place % COLUMNS));
+            let (low, high) = keys.fold((u32::MAX, 0), |(low, high), key| {
+                (key.min(low), if key == column.missing() { high } else { key.max(high) })
+            });
+            drawn = (low < high).then(|| draw_threshold(column, low, high, share(node.seed, feature)).1);
+        }
+        let division = Division::Threshold(drawn.unwrap_or(f64::NAN));
+        gaps.push(drawn.is_none().then_some([cut, above + cut + 1]));
         let split = splits.push(&Cut { feature, division, missing_right }.rule(2.0 * left_weight <= weight));
         let (depth, fewest) = (node.depth + 1, growth.fewest_to_split());
         for (side, rows) in [(1, right), (0, node.rows ^ right)] {
@@ -247,6 +236,9 @@ impl Twig {
         for (block, [_, node]) in self.blocks.iter_mut().enumerate() {
             let lanes = u32::from((varying >> (COLUMNS * block)) as u8);
             if lanes != 0 {
+                if growth.thresholds == Thresholds::Random {
+                    draw_cuts(simd, whole, node, COLUMNS * block, lanes, seed);
+                }
                 let (score, lanes) = node.score(simd, lanes, &self.cells[..places.len()], &total, least);
                 let (old, new) = (tied * u64::from(score <= top), u64::from(lanes) * u64::from(score >= top));
                 tied = old | new << (COLUMNS * block);
@@ -273,12 +265,17 @@ impl Twig {
             Target::Classes(_) => (0.0, 1.0),
             Target::Values(_) => (centre, scale_under(reach * weight, TOTAL_BITS)),
         };
-        let mut total = 0;
+        let (is_packed, mut total) = (self.blocks[0][0].is_packed, 0);
         for (cell, place) in
             self.cells.iter_mut().zip(places.iter().map(|&place| usize::from(place) % MOST_ROWS))
         {
             let draws = self.tags[place] >> 1;
-            let sum = round((self.targets[place] - centre) * scale * f64::from(draws));
+            let target = self.targets[place];
+            let sum = if is_packed {
+                packed(target as usize, draws)
+            } else {
+                round((target - centre) * scale * f64::from(draws))
+            };
             (*cell, total) = (Cell::new(sum, draws.into(), 1, COUNT_BITS), total + sum);
         }
         [places.len() as f64, weight, total as f64]
