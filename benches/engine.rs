@@ -79,10 +79,16 @@ fn kernels(criterion: &mut Criterion) {
     for step in [1, 8] {
         let rows: Vec<u32> = (0..ROWS as u32).step_by(step).collect();
         bench(criterion, "histogram", &format!("narrow, 1 row in {step}"), rows.len() * COLUMNS, || {
-            dispatch!(simd => fill_panel(simd, panel, &rows, &packed, &narrow, &mut narrow_work, &mut cells));
+            dispatch!(simd => {
+                fill_panel(simd, panel, &rows, &packed, &narrow, &mut narrow_work, &mut cells);
+                narrow_work.flush(simd, &slots, &narrow, &mut cells);
+            });
         });
         bench(criterion, "histogram", &format!("wide, 1 row in {step}"), rows.len() * COLUMNS, || {
-            dispatch!(simd => fill_panel(simd, panel, &rows, &unpacked, &wide, &mut wide_work, &mut cells));
+            dispatch!(simd => {
+                fill_panel(simd, panel, &rows, &unpacked, &wide, &mut wide_work, &mut cells);
+                wide_work.flush(simd, &slots, &wide, &mut cells);
+            });
         });
     }
 

@@ -1,6 +1,8 @@
 //! Threads and cancellation for one call.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+mod pace;
+
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
 use std::thread::{self, ThreadId};
@@ -8,6 +10,7 @@ use std::time::Instant;
 
 use crate::kernel::crew::Crew;
 use crate::{Error, Result};
+pub(crate) use pace::Pace;
 
 const MAX_THREADS: usize = 1024;
 const POLL_EVERY_MS: u64 = 50;
@@ -17,8 +20,9 @@ const POLL_EVERY_MS: u64 = 50;
 /// No result depends on the number of threads.
 pub struct Exec<'a> {
     threads: usize,
-    crew: OnceLock<Option<Crew>>,
-    crew_busy: AtomicBool,
+    crew: OnceLock<Option<Mutex<Crew>>>,
+    /// Set by a [`Pace`].
+    alone: AtomicBool,
     interrupt: Option<Interrupt<'a>>,
     watched: bool,
     steps: AtomicUsize,
@@ -55,7 +59,7 @@ impl<'a> Exec<'a> {
         Self {
             threads,
             crew: OnceLock::new(),
-            crew_busy: AtomicBool::new(false),
+            alone: AtomicBool::new(false),
             interrupt: None,
             watched: false,
             steps: AtomicUsize::new(0),
@@ -97,6 +101,11 @@ impl<'a> Exec<'a> {
         self.threads
     }
 
+    /// Whether jobs now stay on the calling thread.
+    pub(crate) fn is_alone(&self) -> bool {
+        self.threads == 1 || self.alone.load(Relaxed)
+    }
+
     /// Fails once the call has been interrupted. Long loops call it from any thread.
     pub(crate) fn check(&self) -> Result<()> {
         let Some(interrupt) = &self.interrupt else { return Ok(()) };
@@ -122,22 +131,22 @@ impl<'a> Exec<'a> {
         items: impl IntoIterator<Item = T>,
         f: impl Fn(T, usize) -> R + Sync,
     ) -> Vec<R> {
-        #[repr(align(128))]
-        struct Slot<T, R>(Mutex<(Option<T>, Option<R>)>);
+        /// Padding keeps workers off one another's cache lines, and is quicker to allocate than alignment.
+        struct Slot<T, R>(Mutex<(Option<T>, Option<R>)>, #[expect(dead_code)] [u64; 12]);
 
         let items = items.into_iter();
-        let worthwhile = parallel && self.threads > 1 && items.size_hint().1.is_none_or(|most| most > 1);
-        let crew = worthwhile.then(|| self.crew.get_or_init(|| Crew::new(self.threads)).as_ref());
-        let Some(crew) = crew.flatten().filter(|_| !self.crew_busy.swap(true, Acquire)) else {
+        let worthwhile = parallel && !self.is_alone() && items.size_hint().1.is_none_or(|most| most > 1);
+        let crew =
+            worthwhile.then(|| self.crew.get_or_init(|| Crew::new(self.threads).map(Mutex::new)).as_ref());
+        let Some(mut crew) = crew.flatten().and_then(|crew| crew.try_lock().ok()) else {
             return items.map(|item| f(item, 0)).collect();
         };
-        let slots: Vec<_> = items.map(|item| Slot(Mutex::new((Some(item), None)))).collect();
+        let slots: Vec<_> = items.map(|item| Slot(Mutex::new((Some(item), None)), [0; _])).collect();
         let task = |index: usize, worker| {
             let mut slot = slots[index].0.lock().expect("each slot is locked once");
             slot.1 = slot.0.take().map(|item| f(item, worker));
         };
         crew.run(slots.len(), &task, &|| drop(self.check()));
-        self.crew_busy.store(false, Release);
         let result = |slot: Slot<T, R>| slot.0.into_inner().ok().and_then(|slot| slot.1);
         slots.into_iter().map(|slot| result(slot).expect("every task ran")).collect()
     }

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::data::Target;
 use crate::error::ensure;
-use crate::kernel::math::{exp, larger, ln, smaller, sum, sum_pairs};
+use crate::kernel::math::{exp, exp_fraction, larger, ln, smaller, sum, sum_pairs};
 use crate::kernel::quantize::Pair;
-use crate::model::{Link, logistic, softmax};
+use crate::model::{Link, shares, softmax};
 use crate::quantile::{Between, quantile};
 use crate::{Result, dispatch};
 
@@ -262,9 +262,12 @@ impl<'a> Objective<'a> {
             for ((pair, weight), (&truth, &score)) in
                 pairs.iter_mut().zip(weights).zip(truth.iter().zip(scores))
             {
-                let [hessian, gradient] = f(truth, score);
-                *pair = [(weight * hessian) as f32, (weight * gradient) as f32];
+                *pair = weighted(*weight, f(truth, score));
             }
+        }
+        #[inline(always)]
+        fn weighted(weight: f64, [hessian, gradient]: [f64; 2]) -> Pair {
+            [(weight * hessian) as f32, (weight * gradient) as f32]
         }
         if self.loss == Loss::Quantiles {
             for (output, (scores, pairs)) in scores.chunks(1).zip(pairs.chunks_mut(1)).enumerate() {
@@ -297,10 +300,18 @@ impl<'a> Objective<'a> {
                 let sign = if label == 0 { 1.0 } else { -1.0 };
                 [exp(sign * score), sign * exp(sign * score)]
             }),
-            (Truth::Two(labels), _) => each!(labels, |label, score| {
-                let [negative, positive] = logistic(score);
-                [negative * positive, if label == 0 { positive } else { -negative }]
-            }),
+            (Truth::Two(labels), _) => {
+                // In one loop the chain of operations is too long for rows to overlap.
+                let [mut numerators, mut denominators] = [[0.0; BLOCK]; 2];
+                for ((numerator, denominator), &score) in numerators.iter_mut().zip(&mut denominators).zip(scores[0]) {
+                    (*numerator, *denominator) = exp_fraction(score);
+                }
+                let odds = numerators.iter().zip(&denominators);
+                for ((pair, weight), (&label, (&numerator, &denominator))) in pairs[0].iter_mut().zip(weights).zip(labels.iter().zip(odds)) {
+                    let [negative, positive] = shares((numerator, denominator));
+                    *pair = weighted(*weight, [negative * positive, if label == 0 { positive } else { -negative }]);
+                }
+            }
             (Truth::Many(labels, classes), _) => {
                 let probabilities = probabilities(scores);
                 for (class, pairs) in pairs.iter_mut().enumerate() {

@@ -136,3 +136,20 @@ def test_many_rare_flags_give_scikit_learns_answers(rows):
     ours = weald.HistGradientBoostingRegressor(**settings).fit(X, y)
     theirs = sklearn.ensemble.HistGradientBoostingRegressor(**settings).fit(X, y)
     np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("levels", [200, 3000])
+def test_a_subset_of_many_levels_gains_as_much_as_the_best(rng, levels):
+    codes = np.arange(40 * levels) % levels
+    effects = rng.standard_t(3, levels)
+    model = weald.HistGradientBoostingRegressor(
+        max_iter=1,
+        max_leaf_nodes=2,
+        learning_rate=1,
+        early_stopping=False,
+        categorical_features=[0],
+    )
+    fitted = model.fit(codes[:, None], effects[codes]).predict(np.arange(levels)[:, None])
+    lefts, sums = np.arange(1, levels), np.cumsum(np.sort(effects - effects.mean()))[:-1]
+    best = (sums**2 / (lefts * (levels - lefts))).max()
+    assert fitted.var() == pytest.approx(best, rel=1e-6 if levels <= 256 else 2e-3)

@@ -187,17 +187,48 @@ impl Prefixes {
     /// and clears the cells.
     #[inline(always)]
     pub fn accumulate<S: Simd>(&mut self, simd: S, cells: &mut [Cell], count_bits: u32) {
-        #[inline(always)]
-        fn float<S: Simd>(values: i64x4<S>) -> [f64; 4] {
-            ((values + ROUNDER.to_bits() as i64).bitcast::<f64x4<S>>() - ROUNDER).into()
-        }
-        let (cells, rest) = cells.as_chunks_mut::<4>();
-        assert!(rest.is_empty() && cells.len() * 4 <= self.stride);
+        self.accumulate_and_subtract::<S, false>(simd, cells, count_bits, [&mut [], &mut [], &mut []]);
+    }
+
+    /// The same, and in that one pass turns the `parent`'s sums into the sibling's.
+    #[inline(always)]
+    pub fn accumulate_within<S: Simd>(
+        &mut self,
+        simd: S,
+        cells: &mut [Cell],
+        count_bits: u32,
+        parent: &mut Self,
+    ) {
+        self.accumulate_and_subtract::<S, true>(simd, cells, count_bits, parent.fours(cells.len() / 4));
+    }
+
+    #[inline(always)]
+    fn fours(&mut self, count: usize) -> [&mut [[f64; 4]]; 3] {
         let (counts, others) = self.values.split_at_mut(self.stride);
         let (weights, sums) = others.split_at_mut(self.stride);
-        let lanes = counts.as_chunks_mut().0.iter_mut().zip(weights.as_chunks_mut().0);
-        let mut running = i64x4::splat(simd, 0);
-        for (four, ((count, weight), sum)) in cells.iter_mut().zip(lanes.zip(sums.as_chunks_mut().0)) {
+        [
+            &mut counts.as_chunks_mut().0[..count],
+            &mut weights.as_chunks_mut().0[..count],
+            &mut sums.as_chunks_mut().0[..count],
+        ]
+    }
+
+    #[inline(always)]
+    fn accumulate_and_subtract<S: Simd, const SUBTRACT: bool>(
+        &mut self,
+        simd: S,
+        cells: &mut [Cell],
+        count_bits: u32,
+        parent: [&mut [[f64; 4]]; 3],
+    ) {
+        #[inline(always)]
+        fn float<S: Simd>(values: i64x4<S>) -> f64x4<S> {
+            (values + ROUNDER.to_bits() as i64).bitcast::<f64x4<S>>() - ROUNDER
+        }
+        let (cells, rest) = cells.as_chunks_mut::<4>();
+        assert!(rest.is_empty());
+        let (lanes, mut running) = (self.fours(cells.len()), i64x4::splat(simd, 0));
+        for (at, four) in cells.iter_mut().enumerate() {
             // Only one add waits for the four before.
             let first = i64x2::simd_from(simd, four[0].0);
             let second = first + i64x2::simd_from(simd, four[1].0);
@@ -207,17 +238,29 @@ impl Prefixes {
             let (packed, total) =
                 (running + first.combine(second)).deinterleave(running + third.combine(fourth));
             running += fourth.combine(fourth);
-            *sum = float(total);
-            *count = float(packed & ((1i64 << count_bits) - 1));
-            *weight = float((packed.bitcast::<u64x4<S>>() >> count_bits).bitcast());
+            let count = float(packed & ((1i64 << count_bits) - 1));
+            let weight = float((packed.bitcast::<u64x4<S>>() >> count_bits).bitcast());
+            let totals = [count, weight, float(total)];
+            for lane in 0..3 {
+                lanes[lane][at] = totals[lane].into();
+                if SUBTRACT {
+                    parent[lane][at] = (f64x4::simd_from(simd, parent[lane][at]) - totals[lane]).into();
+                }
+            }
         }
     }
 
     /// Turns the first `cuts` entries of each lane of sums into running sums.
     #[inline(always)]
     pub fn accumulate_sums<S: Simd>(&mut self, simd: S, cuts: usize) {
-        let (sums, stride) = self.sums_mut();
-        for lane in sums.chunks_exact_mut(stride) {
+        self.accumulate_lanes(simd, SUMS, cuts);
+    }
+
+    /// The same for every lane from the `first` on.
+    #[inline(always)]
+    pub fn accumulate_lanes<S: Simd>(&mut self, simd: S, first: usize, cuts: usize) {
+        for lane in first..self.lanes {
+            let lane = self.lane_mut(lane);
             let mut carry = f64x4::splat(simd, 0.0);
             for four in &mut lane.as_chunks_mut::<4>().0[..cuts.div_ceil(4)] {
                 let mut running = f64x4::simd_from(simd, *four);

@@ -3,11 +3,14 @@
 //! Boosting hands out work every few microseconds, less than it takes to wake a thread. So
 //! helpers linger between jobs for a bounded time, and the caller works too. It waits only
 //! for tasks that a helper has begun, never for a helper that has not arrived.
+//!
+//! A cache line can take 300 ns to pass between distant cores. So each helper has a line of its
+//! own, through which it gets a job and its first task, and says that it is done.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicUsize, fence};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -47,35 +50,42 @@ fn pool(helpers: usize) -> Option<&'static Pool> {
     })
 }
 
-struct Job {
-    task: *const Task<'static>,
+#[repr(align(128))]
+struct Job<'a> {
+    task: &'a Task<'a>,
+    count: usize,
+    workers: usize,
+    /// Empty if there is only each worker's first task.
     claimed: Vec<AtomicBool>,
-    unfinished: AtomicUsize,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
-    caller: Thread,
 }
 
-// SAFETY: the pointer is to a `Sync` closure, and `work` says when it may be followed.
-unsafe impl Send for Job {}
-// SAFETY: as above.
-unsafe impl Sync for Job {}
+impl<'a> Job<'a> {
+    fn new(task: &'a Task<'a>, count: usize, workers: usize) -> Self {
+        let claimed = (0..if count > workers { count } else { 0 }).map(|_| AtomicBool::new(false)).collect();
+        let job = Self { task, count, workers, claimed, panic: Mutex::new(None) };
+        let firsts = (0..workers).filter_map(|worker| job.claimed.get(job.first(worker)));
+        firsts.for_each(|first| first.store(true, Relaxed));
+        job
+    }
 
-impl Job {
     /// Each worker starts at its own share, so the same task meets the same warm cache.
-    fn work(&self, worker: usize, workers: usize) {
-        let count = self.claimed.len();
-        let first = (worker * count).div_ceil(workers);
-        for index in (first..count).chain(0..first) {
-            if self.claimed[index].load(Relaxed) || self.claimed[index].swap(true, Relaxed) {
-                continue;
-            }
-            // SAFETY: this task is unfinished, so `Crew::run` still borrows the closure.
-            let task = unsafe { &*self.task };
-            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| task(index, worker))) {
-                *self.panic.lock().expect("never poisoned") = Some(panic);
-            }
-            if self.unfinished.fetch_sub(1, AcqRel) == 1 && worker != 0 {
-                self.caller.unpark();
+    fn first(&self, worker: usize) -> usize {
+        (worker * self.count).div_ceil(self.workers)
+    }
+
+    fn run(&self, index: usize, worker: usize) {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| (self.task)(index, worker))) {
+            *self.panic.lock().expect("never poisoned") = Some(panic);
+        }
+    }
+
+    fn work(&self, worker: usize) {
+        let (first, count) = (self.first(worker), self.claimed.len());
+        self.run(first, worker);
+        for index in (first..count).chain(0..first.min(count)) {
+            if !self.claimed[index].load(Relaxed) && !self.claimed[index].swap(true, Relaxed) {
+                self.run(index, worker);
             }
         }
     }
@@ -96,38 +106,90 @@ fn spin_until(ready: impl Fn() -> bool) -> bool {
     false
 }
 
+/// Only the caller moves a seat on from here.
+const EMPTY: u8 = 0;
+/// The helper may take the job, or the caller take it back.
+const OFFERED: u8 = 1;
+const TAKEN: u8 = 2;
+/// Taken, and the caller sleeps until it is done.
+const AWAITED: u8 = 3;
+const CLOSED: u8 = 4;
+
+#[derive(Default)]
+#[repr(align(128))]
+struct Seat {
+    state: AtomicU8,
+    job: AtomicPtr<Job<'static>>,
+}
+
+impl Seat {
+    fn moves(&self, from: u8, to: u8) -> bool {
+        self.state.load(Relaxed) == from && self.state.compare_exchange(from, to, SeqCst, Relaxed).is_ok()
+    }
+}
+
+/// Its lists are by worker, and the caller's entries are not used.
 struct Board {
     pool: &'static Pool,
-    /// Rises whenever `job` changes.
-    edition: AtomicUsize,
-    job: Mutex<Option<Arc<Job>>>,
+    seats: Vec<Seat>,
     awake: Vec<AtomicBool>,
+    sleeping_caller: Mutex<Option<Thread>>,
 }
 
 impl Board {
-    fn post(&self, job: Option<Arc<Job>>) {
-        *self.job.lock().expect("never poisoned") = job;
-        self.edition.fetch_add(1, SeqCst);
-    }
-
-    fn has_core_for(&self, worker: usize) -> bool {
-        self.pool.crews.load(Relaxed) + worker <= self.awake.len()
+    /// How many workers have a core, the caller included.
+    fn workers(&self) -> usize {
+        (self.seats.len() + 1).saturating_sub(self.pool.crews.load(Relaxed)).max(1)
     }
 
     fn help(&self, worker: usize) {
+        let seat = &self.seats[worker];
         loop {
-            let edition = self.edition.load(SeqCst);
-            let Some(job) = self.job.lock().expect("never poisoned").clone() else { return };
-            job.work(worker, self.awake.len());
-            let posted = || self.edition.load(SeqCst) != edition;
-            if !(self.has_core_for(worker) && spin_until(posted)) {
-                self.awake[worker].store(false, SeqCst);
-                // A job posted just now may have seen this helper awake and called no other.
-                if !(posted() && self.has_core_for(worker)) || self.awake[worker].swap(true, SeqCst) {
-                    return;
+            if seat.moves(OFFERED, TAKEN) {
+                // SAFETY: `Finish` keeps the job alive until the seat is empty.
+                unsafe { &*seat.job.load(Relaxed) }.work(worker);
+                if seat.state.swap(EMPTY, Release) == AWAITED {
+                    self.sleeping_caller.lock().expect("never poisoned").iter().for_each(Thread::unpark);
                 }
             }
+            if !(worker < self.workers() && spin_until(|| seat.state.load(Relaxed) != EMPTY)) {
+                self.awake[worker].store(false, SeqCst);
+                // A job offered just now may have seen this helper awake and called no other.
+                if seat.state.load(SeqCst) != OFFERED || self.awake[worker].swap(true, SeqCst) {
+                    return;
+                }
+            } else if seat.state.load(Relaxed) == CLOSED {
+                return;
+            }
         }
+    }
+}
+
+/// Sees every helper's first task done and every seat empty, even while a panic unwinds.
+struct Finish<'a>(&'a Board, &'a Job<'a>);
+
+impl Finish<'_> {
+    fn wait(&self, waiting: &dyn Fn()) {
+        let Self(board, job) = self;
+        let seats = &board.seats[1..job.workers];
+        for (worker, _) in (1..).zip(seats).filter(|(_, seat)| seat.moves(OFFERED, EMPTY)) {
+            job.run(job.first(worker), 0);
+        }
+        let done = || seats.iter().all(|seat| seat.state.load(Acquire) == EMPTY);
+        if !done() && !spin_until(done) {
+            *board.sleeping_caller.lock().expect("never poisoned") = Some(thread::current());
+            seats.iter().for_each(|seat| _ = seat.moves(TAKEN, AWAITED));
+            while !done() {
+                thread::park_timeout(Duration::from_millis(20));
+                waiting();
+            }
+        }
+    }
+}
+
+impl Drop for Finish<'_> {
+    fn drop(&mut self) {
+        self.wait(&|| {});
     }
 }
 
@@ -138,51 +200,33 @@ impl Crew {
     pub fn new(workers: usize) -> Option<Self> {
         let pool = pool(workers - 1)?;
         pool.crews.fetch_add(1, Relaxed);
-        let awake = (0..workers).map(|_| AtomicBool::new(false)).collect();
-        Some(Self(Arc::new(Board { pool, edition: AtomicUsize::new(0), job: Mutex::new(None), awake })))
+        let (seats, awake) = (0..workers).map(|_| <(Seat, AtomicBool)>::default()).unzip();
+        Some(Self(Arc::new(Board { pool, seats, awake, sleeping_caller: Mutex::new(None) })))
     }
 
     /// Runs tasks `0..count`, calling `waiting` now and then while helpers finish theirs.
-    pub fn run(&self, count: usize, task: &Task<'_>, waiting: &dyn Fn()) {
-        /// Blocks until every task is done, even while a panic unwinds.
-        struct Finish<'a>(&'a Job);
-        impl Drop for Finish<'_> {
-            fn drop(&mut self) {
-                self.0.work(0, 1);
-                while self.0.unfinished.load(Acquire) > 0 {
-                    thread::park();
-                }
-            }
+    pub fn run(&mut self, count: usize, task: &Task<'_>, waiting: &dyn Fn()) {
+        if count == 0 {
+            return;
         }
-
         let board = &self.0;
-        let job = Arc::new(Job {
-            // SAFETY: this only erases the lifetime; `Finish` outlasts every use.
-            task: unsafe { std::mem::transmute::<*const Task<'_>, *const Task<'static>>(task) },
-            claimed: (0..count).map(|_| AtomicBool::new(false)).collect(),
-            unfinished: AtomicUsize::new(count),
-            panic: Mutex::new(None),
-            caller: thread::current(),
-        });
-        let finish = Finish(&job);
-        board.post(Some(job.clone()));
-        for (worker, awake) in board.awake.iter().enumerate().take(count).skip(1) {
-            if !awake.load(SeqCst) && board.has_core_for(worker) && !awake.swap(true, SeqCst) {
+        let job = Job::new(task, count, board.workers().min(count));
+        let finish = Finish(board, &job);
+        for seat in &board.seats[1..job.workers] {
+            seat.job.store(std::ptr::from_ref(&job).cast_mut().cast(), Relaxed);
+            seat.state.store(OFFERED, Release);
+        }
+        fence(SeqCst);
+        for (worker, awake) in board.awake.iter().enumerate().take(job.workers).skip(1) {
+            if !awake.load(SeqCst) && !awake.swap(true, SeqCst) {
                 let board = board.clone();
                 self.0.pool.threads.spawn(move || board.help(worker));
             }
         }
-        job.work(0, board.awake.len());
-        let done = || job.unfinished.load(Acquire) == 0;
-        if !spin_until(done) {
-            while !done() {
-                thread::park_timeout(Duration::from_millis(20));
-                waiting();
-            }
-        }
+        job.work(0);
+        finish.wait(waiting);
         drop(finish);
-        let panic = job.panic.lock().expect("never poisoned").take();
-        if let Some(panic) = panic {
+        if let Some(panic) = job.panic.into_inner().expect("never poisoned") {
             resume_unwind(panic);
         }
     }
@@ -190,7 +234,7 @@ impl Crew {
 
 impl Drop for Crew {
     fn drop(&mut self) {
-        self.0.post(None);
+        self.0.seats.iter().for_each(|seat| seat.state.store(CLOSED, Relaxed));
         self.0.pool.crews.fetch_sub(1, Relaxed);
     }
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use fearless_simd::{i64x2, prelude::*};
 
 use super::cells::Cell;
-use super::keys::highest;
+use super::keys::{gather, highest};
 use super::memory::{prefetch, prefetch_far};
 use super::quantize::{NARROW_CAPACITY, Pair, Quantizer};
 
@@ -33,9 +33,11 @@ pub struct Panel<'a> {
 /// The spare cells keep the same bin of different columns out of the same cache set.
 type Column<C> = [C; 256 + 8];
 
-/// One worker's memory for filling cells of one width. They are clear between calls.
+/// One worker's memory for filling cells of one width. They are clear after a flush.
 pub struct Workspace<C> {
     columns: Vec<Column<C>>,
+    /// The rows added since then.
+    held: usize,
     stats: Vec<C>,
     /// A step's rows of bins, and one spare.
     bins: Vec<[u8; MAX_PANEL]>,
@@ -45,8 +47,27 @@ impl<C: Addend> Default for Workspace<C> {
     fn default() -> Self {
         Self {
             columns: vec![[C::default(); _]; MAX_PANEL],
+            held: 0,
             stats: vec![C::default(); STEP],
             bins: vec![[0; _]; STEP + 1],
+        }
+    }
+}
+
+impl<C: Addend> Workspace<C> {
+    /// Moves what it holds of each column to that column's `cells` in `out`.
+    #[inline(always)]
+    pub fn flush<S: Simd>(
+        &mut self,
+        simd: S,
+        cells: &[Range<usize>],
+        quantizer: &Quantizer,
+        out: &mut [Cell],
+    ) {
+        if std::mem::take(&mut self.held) > 0 {
+            for (column, cells) in self.columns.iter_mut().zip(cells) {
+                C::flush(simd, quantizer, column, &mut out[cells.clone()]);
+            }
         }
     }
 }
@@ -186,7 +207,7 @@ fn add_later<S: Simd, C: Addend, const COLUMNS: usize>(
     }
 }
 
-/// Adds `rows` to the cells in `out`.
+/// Adds `rows` to the cells in `out`, which are whole once `work` has been flushed.
 #[inline(always)]
 pub fn fill_panel<S: Simd, C: Addend>(
     simd: S,
@@ -203,38 +224,36 @@ pub fn fill_panel<S: Simd, C: Addend>(
     let third = if width <= 2 * TILE { width } else { (TILE + width).div_ceil(2) };
 
     while !rows.is_empty() {
-        let until_flush = rows.len().saturating_sub(C::CAPACITY);
-        while rows.len() > until_flush {
-            let step = (rows, rows.len().min(STEP));
-            assert!((highest(simd, &rows[..step.1]) as usize) < stats.len());
-            if width <= TILE {
-                // SAFETY: the assertions above.
-                with_width!(width, WIDTH => unsafe { add_first::<S, C, WIDTH, 0>(simd, panel, step, stats, work) });
-            } else {
-                // SAFETY: likewise.
-                unsafe {
-                    if width <= 16 {
-                        add_first::<S, C, TILE, 16>(simd, panel, step, stats, work)
-                    } else {
-                        add_first::<S, C, TILE, MAX_PANEL>(simd, panel, step, stats, work)
-                    }
-                };
-                // These passes read only the cache, so they fetch the next step's bins and statistics.
-                let next = &rows[step.1..rows.len().min(2 * step.1)];
-                let fetches = [(panel.bins.as_ptr(), panel.stride), (stats.as_ptr().cast(), size_of::<C>())];
-                for (columns, fetch) in [TILE..third, third..width]
-                    .into_iter()
-                    .zip(fetches)
-                    .filter(|(columns, _)| !columns.is_empty())
-                {
-                    with_width!(columns.len(), WIDTH => add_later::<S, C, WIDTH>(simd, columns.start, step.1, next, fetch, work));
+        let step = (rows, rows.len().min(STEP));
+        if work.held + step.1 > C::CAPACITY {
+            work.flush(simd, panel.cells, quantizer, out);
+        }
+        work.held += step.1;
+        assert!((highest(simd, &rows[..step.1]) as usize) < stats.len());
+        if width <= TILE {
+            // SAFETY: the assertions above.
+            with_width!(width, WIDTH => unsafe { add_first::<S, C, WIDTH, 0>(simd, panel, step, stats, work) });
+        } else {
+            // SAFETY: likewise.
+            unsafe {
+                if width <= 16 {
+                    add_first::<S, C, TILE, 16>(simd, panel, step, stats, work)
+                } else {
+                    add_first::<S, C, TILE, MAX_PANEL>(simd, panel, step, stats, work)
                 }
+            };
+            // These passes read only the cache, so they fetch the next step's bins and statistics.
+            let next = &rows[step.1..rows.len().min(2 * step.1)];
+            let fetches = [(panel.bins.as_ptr(), panel.stride), (stats.as_ptr().cast(), size_of::<C>())];
+            for (columns, fetch) in [TILE..third, third..width]
+                .into_iter()
+                .zip(fetches)
+                .filter(|(columns, _)| !columns.is_empty())
+            {
+                with_width!(columns.len(), WIDTH => add_later::<S, C, WIDTH>(simd, columns.start, step.1, next, fetch, work));
             }
-            rows = &rows[step.1..];
         }
-        for (column, cells) in work.columns.iter_mut().zip(panel.cells) {
-            C::flush(simd, quantizer, column, &mut out[cells.clone()]);
-        }
+        rows = &rows[step.1..];
     }
 }
 
@@ -252,6 +271,31 @@ pub fn fill_directly<S: Simd>(
         let stat = quantizer.cell(pairs[row as usize]);
         for (cells, &bin) in panel.cells.iter().zip(&panel.bins[row as usize * panel.stride..]) {
             stat.add_to(simd, &mut out[cells.start + usize::from(bin)]);
+        }
+    }
+}
+
+/// Adds `rows` to `out`. Each row has a bin in `bins` for each column, whose first cell is in `starts`.
+#[inline(always)]
+pub fn fill_words<S: Simd>(
+    simd: S,
+    (bins, starts): (&[u16], &[usize]),
+    rows: &[u32],
+    pairs: &[Pair],
+    quantizer: &Quantizer,
+    work: &mut Workspace<Cell>,
+    out: &mut [Cell],
+) {
+    const ROWS: usize = 256;
+    let mut gathered = [[0.0; 2]; ROWS];
+    for rows in rows.chunks(ROWS) {
+        gather(simd, pairs, rows, &mut gathered, |pair| pair);
+        quantizer.cells(simd, &gathered[..rows.len()], &mut work.stats);
+        for (column, &start) in starts.iter().enumerate() {
+            let (bins, out) = (&bins[column..], &mut out[start..]);
+            for (&row, stat) in rows.iter().zip(&work.stats) {
+                stat.add_to(simd, &mut out[usize::from(bins[row as usize * starts.len()])]);
+            }
         }
     }
 }

@@ -16,6 +16,7 @@ pub mod crew;
 pub mod fill;
 pub mod flock;
 pub mod keys;
+pub mod levels;
 pub mod logit;
 pub mod math;
 pub mod memory;

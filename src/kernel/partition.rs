@@ -83,20 +83,21 @@ pub fn partition<S: Simd>(
     assert!(sides.rows == count && spare.len() >= count + SLACK);
     // Whole vectors run past the node, so what follows it is put back at the end.
     let following = u32x8::from_slice(simd, &values[count..]);
-    let (mut left, mut right) = (0, 0);
-    for (step, &bits) in sides.bytes[..count.div_ceil(8)].iter().enumerate() {
-        let past_end = (!0u32 << (count - 8 * step).min(8)) as u8;
-        let bits = bits | past_end;
-        let mask = mask32x8::from_bitmask(simd, bits.into());
-        // SAFETY: `left` and `right` are at most `8 * step`, which is under `count`, and both
-        // slices hold `count + 8` values.
-        unsafe {
-            let eight = u32x8::from_slice(simd, values.get_unchecked(8 * step..8 * step + 8));
-            eight.compress(mask).store_slice(spare.get_unchecked_mut(right..right + 8));
-            eight.compress(!mask).store_slice(values.get_unchecked_mut(left..left + 8));
+    let (mut left, bytes) = (0, &sides.bytes[..=count / 8]);
+    let last = [bytes[count / 8] | !0 << (count % 8)];
+    let mut step = 0;
+    for bytes in [&bytes[..count / 8], &last] {
+        for &bits in bytes {
+            let mask = mask32x8::from_bitmask(simd, bits.into());
+            // SAFETY: `left` is at most `step`, which is at most `count`, and both slices hold
+            // `count + 8` values.
+            unsafe {
+                let eight = u32x8::from_slice(simd, values.get_unchecked(step..step + 8));
+                eight.compress(mask).store_slice(spare.get_unchecked_mut(step - left..step - left + 8));
+                eight.compress(!mask).store_slice(values.get_unchecked_mut(left..left + 8));
+            }
+            (left, step) = (left + 8 - u32::from(bits).count_ones() as usize, step + 8);
         }
-        right += bits.count_ones() as usize;
-        left += bits.count_zeros() as usize;
     }
     if count - left <= 8 {
         values[left..left + 8].copy_from_slice(&spare[..8]);

@@ -1,9 +1,10 @@
 //! Turns hessians and gradients into the integers that histograms add.
 
-use fearless_simd::{f32x8, f32x16, f64x8, i32x8, i64x8, prelude::*, u64x4};
+use fearless_simd::{f32x8, f32x16, f64x8, i32x8, i64x4, i64x8, prelude::*, u64x4};
 use serde::{Deserialize, Serialize};
 
 use super::cells::Cell;
+use super::keys::gather;
 use super::math::{ROUNDER, larger, round, scale_under};
 
 const NARROW_COUNT_BITS: u32 = 12;
@@ -44,6 +45,28 @@ impl Extent {
             total: [0, 1].map(|half| self.total[half] + other.total[half]),
         }
     }
+}
+
+/// The sums over `rows` of h², hg and g², each rounded at its scale.
+#[inline(always)]
+pub fn sum_squares<S: Simd>(simd: S, pairs: &[Pair], rows: &[u32], scales: &[f64; 3]) -> [i64; 3] {
+    const ROWS: usize = 128;
+    let (mut gathered, mut sums) = ([[0.0; 2]; ROWS], [i64x4::splat(simd, 0); 3]);
+    for rows in rows.chunks(ROWS) {
+        gather(simd, pairs, rows, &mut gathered, |pair| pair);
+        let gathered = &mut gathered[..rows.len().next_multiple_of(4)];
+        gathered[rows.len()..].fill([0.0; 2]);
+        for four in gathered.as_flattened().as_chunks::<8>().0 {
+            let (low, high) = f32x8::simd_from(simd, *four).widen();
+            let (hessians, gradients) = low.deinterleave(high);
+            let products = [hessians * hessians, hessians * gradients, gradients * gradients];
+            for at in 0..3 {
+                sums[at] +=
+                    (products[at] * scales[at] + ROUNDER).bitcast::<i64x4<S>>() - ROUNDER.to_bits() as i64;
+            }
+        }
+    }
+    [sums[0].to_array(), sums[1].to_array(), sums[2].to_array()].map(|lanes| lanes.iter().sum())
 }
 
 /// Scales for one tree. No hessian rounds to zero.

@@ -24,7 +24,12 @@ pub enum Link {
 /// The probabilities of the negative and the positive class, each to full precision.
 #[inline(always)]
 pub fn logistic(log_odds: f64) -> [f64; 2] {
-    let (positive, negative) = exp_fraction(log_odds);
+    shares(exp_fraction(log_odds))
+}
+
+/// The same from the odds as a fraction.
+#[inline(always)]
+pub fn shares((positive, negative): (f64, f64)) -> [f64; 2] {
     let share = 1.0 / (positive + negative);
     [negative * share, positive * share]
 }

@@ -29,7 +29,7 @@ pub use dependence::Dependence;
 pub(crate) use linear::check_offset;
 pub use linear::{Coefficients, Linear, Query};
 pub use link::Link;
-pub(crate) use link::{logistic, softmax};
+pub(crate) use link::{logistic, shares, softmax};
 pub use nodes::Nodes;
 pub use permutation::{Permutation, Rises};
 pub use regions::Additive;

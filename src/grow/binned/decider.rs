@@ -1,7 +1,7 @@
 //! Decides one boosted tree's splits from histograms, wherever they were filled. Only the
 //! smaller child's is needed, as its sibling's comes by subtraction.
 
-use super::search::{Choice, Question, Searcher, Totals};
+use super::search::{Choice, Outputs, Question, Searcher, Totals};
 use super::shard::Squares;
 use super::{Grower, Grown, Memory};
 use crate::data::groups::Group;
@@ -14,10 +14,10 @@ use crate::kernel::scan::Least;
 use crate::kernel::scores::{Order, Regularized, UNBOUNDED};
 use crate::model::Rule;
 use crate::rng::{Purpose, Rng};
-use crate::{Exec, Result, dispatch, room};
+use crate::{Exec, Result, room};
 
 /// Less work than this, counted in histogram adds, is not worth sharing.
-pub const PARALLEL_WORK: usize = 8_000;
+pub const PARALLEL_WORK: usize = 4_000;
 /// Beyond this many bytes, open nodes do without a histogram and both children are filled.
 const HISTOGRAM_BUDGET: usize = 1 << 30;
 
@@ -80,6 +80,8 @@ pub struct Decider<'a> {
     divisions: usize,
     /// If set, any allowed cut will do, and this decides between columns that tie.
     pub lot: Option<u64>,
+    /// A node of fewer rows keeps no histogram, as filling both its children is quicker.
+    pub fewest_kept: f64,
     /// Gathers all but the splits.
     pub grown: Grown,
     pub exec: &'a Exec<'a>,
@@ -102,6 +104,7 @@ impl<'a> Decider<'a> {
             root_rows: 0.0,
             divisions: 0,
             lot: None,
+            fewest_kept: 0.0,
             grown,
             exec,
         }
@@ -122,11 +125,6 @@ impl<'a> Decider<'a> {
     /// How many times larger a gain is on the integers' scale.
     pub fn gain_scale(&self) -> f64 {
         self.quantizer.scales[1] * (self.quantizer.scales[1] / self.quantizer.scales[0])
-    }
-
-    /// The work of searching two nodes, counted in histogram adds.
-    pub fn scan_work(&self) -> usize {
-        6 * self.grower.cells
     }
 
     /// It is yet to be searched.
@@ -184,7 +182,7 @@ impl<'a> Decider<'a> {
         (node, mut sibling): (&mut Node, Option<&mut Node>),
         parallel: bool,
         inputs: impl Iterator<Item = T>,
-        sum: impl Fn(&Group, T, &mut Scratch, &mut Prefixes) -> Totals + Sync,
+        sum: impl Fn(&Group, T, &mut Scratch, Outputs) -> Totals + Sync,
     ) {
         let (least, penalties, min_gain) =
             (self.least(), self.penalties(UNBOUNDED), self.grower.rules.min_gain * self.gain_scale());
@@ -222,11 +220,11 @@ impl<'a> Decider<'a> {
         let tasks = grower.groups.iter().zip(&mut histogram).zip(inputs).map(|task| (task, parents.next()));
         let results = exec.map_if(parallel, tasks, |(((group, prefixes), input), parent), worker| {
             scratch.with(worker, Scratch::default, |scratch| {
-                let total = sum(group, input, scratch, prefixes);
-                let own = search(&mut scratch.searcher, group, prefixes, total, node);
                 let wanted = sibling.as_deref().filter(|sibling| sibling.wanted.is_some());
+                let mut parent = parent.filter(|_| wanted.is_some());
+                let total = sum(group, input, scratch, (prefixes, parent.as_deref_mut()));
+                let own = search(&mut scratch.searcher, group, prefixes, total, node);
                 let siblings = parent.zip(wanted).and_then(|(parent, sibling)| {
-                    dispatch!(_ => parent.subtract(prefixes));
                     search(&mut scratch.searcher, group, parent, sibling.total, sibling)
                 });
                 (total, own, siblings)
@@ -250,6 +248,11 @@ impl<'a> Decider<'a> {
                 .for_each(|(choice, sibling)| choice.offer(&mut sibling.choice));
         }
         *root_rows = root_rows.max(node.total[COUNT]);
+        for node in std::iter::once(node).chain(sibling) {
+            if node.total[COUNT] < self.fewest_kept {
+                spare_histograms.extend(node.histogram.take());
+            }
+        }
     }
 
     /// For the next two histograms, unless there are spare ones.

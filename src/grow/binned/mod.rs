@@ -9,13 +9,14 @@ mod shard;
 mod splitter;
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use super::evidence::Evidence;
 use super::router::{Route, Way};
 use super::screen::Column;
 use super::{Cut, Size, grow};
 use crate::data::bins::Bins;
-use crate::data::groups::{Group, Layout, groups};
+use crate::data::groups::{Group, Layout, groups, search_cost};
 use crate::data::{Schema, Target};
 use crate::exec::PerWorker;
 use crate::kernel::quantize::{Extent, Quantizer};
@@ -27,6 +28,7 @@ use decider::{Decider, Histogram, Scratch};
 pub use exact::{Exact, ExactTree};
 use remote::RemoteSplitter;
 pub use remote::{Ask, Batch, Sums};
+use search::Totals;
 pub use shard::Shard;
 use splitter::BinnedSplitter;
 
@@ -60,6 +62,8 @@ pub struct Grower<'a> {
     features: usize,
     adds_per_row: usize,
     cells: usize,
+    /// The work of searching two nodes, counted in histogram adds.
+    scan_work: usize,
 }
 
 /// What is kept from tree to tree.
@@ -84,6 +88,8 @@ pub struct Grown {
     pub gains: Vec<f64>,
     /// What monotonic constraints leave for each leaf's value.
     pub bounds: Vec<[f64; 2]>,
+    /// Each leaf's rows, hessian and gradient, if histograms summed them to full precision.
+    pub totals: Vec<Totals>,
     cuts: Vec<Cut>,
 }
 
@@ -150,22 +156,39 @@ impl<'a> Grower<'a> {
     ) -> Result<(Self, Memory)> {
         rules.size.check()?;
         rules.interactions.check(features)?;
-        let groups =
-            if bins.columns.is_empty() { Group::without_rows(&bins, exec) } else { groups(&bins, exec)? };
+        let groups = if bins.columns.is_empty() {
+            Group::without_rows(&bins, exec)
+        } else {
+            groups(&bins, rules.size.most_leaves(), exec)?
+        };
         let adds = |group: &Group| match &group.layout {
             Layout::Panel { slots, .. } => slots.len(),
+            Layout::Words(_) => 2 * group.columns.len() + 2,
             Layout::Listed { cells, .. } => 2 * cells.len() / bins.rows + 8,
             Layout::Elsewhere => 0,
         };
         let (adds_per_row, cells) =
             (groups.iter().map(adds).sum(), groups.iter().map(Group::scanned_cells).sum());
+        let scan_work = 6 * bins.edges.iter().map(search_cost).sum::<usize>();
         let memory = Memory {
             scratch: PerWorker::new(exec),
             spare_histograms: Vec::new(),
             histograms_made: 0,
             evidence,
         };
-        Ok((Self { bins, groups, rules, features, adds_per_row, cells }, memory))
+        Ok((Self { bins, groups, rules, features, adds_per_row, cells, scan_work }, memory))
+    }
+
+    /// About how long a split takes on one thread.
+    pub fn split_time(&self) -> Duration {
+        /// A row is filled about two and a half times in a tree, and all else that is done with it
+        /// takes as long as this many adds.
+        const ROW_WORK: usize = 28;
+        const SPLIT_WORK: usize = 4000;
+        const ADDS_IN_A_NANOSECOND: usize = 4;
+        let rows = self.bins.rows / self.rules.size.most_leaves();
+        let work = SPLIT_WORK + self.scan_work + rows * (5 * self.adds_per_row / 2 + ROW_WORK);
+        Duration::from_nanos((work / ADDS_IN_A_NANOSECOND) as u64)
     }
 
     /// Raises the trust in columns whose levels explain the current gradients.
@@ -195,10 +218,15 @@ impl<'a> Grower<'a> {
         rng: Rng,
         exec: &Exec,
     ) -> Result<Grown> {
-        let decider = Decider::new(self, memory, (extent, self.quantizer(extent, self.bins.rows)), exec);
+        let mut decider = Decider::new(self, memory, (extent, self.quantizer(extent, self.bins.rows)), exec);
+        decider.fewest_kept = (self.cells / self.adds_per_row.max(1)) as f64;
         let mut splitter = BinnedSplitter { decider, shards, output, rng };
         let splits = grow(&mut splitter, self.rules.size)?;
-        Ok(Grown { splits, ..splitter.decider.grown })
+        let Decider { mut grown, quantizer, .. } = splitter.decider;
+        if quantizer.is_narrow() {
+            grown.totals.clear();
+        }
+        Ok(Grown { splits, ..grown })
     }
 
     /// The same on other machines, whose cells take at most `held` rows. Also gives the node of

@@ -10,13 +10,13 @@ use serde::{Deserialize, Serialize};
 
 use super::decider::{Decider, Divided, Node, PARALLEL_WORK, Scratch};
 use super::route;
-use super::search::{Totals, complete};
+use super::search::{Outputs, Totals, complete};
 use super::shard::{Shard, Squares};
 use crate::Result;
 use crate::data::bins::Bins;
 use crate::data::groups::{Group, cell_starts};
 use crate::grow::{Cut, Splitter};
-use crate::kernel::cells::{Cell, Prefixes};
+use crate::kernel::cells::Cell;
 use crate::kernel::quantize::Quantizer;
 use crate::model::Rule;
 use crate::rng::Rng;
@@ -90,7 +90,14 @@ impl Batch {
                 let Scratch { fill, cells, .. } = &mut scratch;
                 cells.clear();
                 cells.resize(group.filled_cells(), Cell::default());
-                shard.fill(node, self.output, group, &self.quantizer, fill, cells);
+                Shard::fill(
+                    std::slice::from_ref(shard),
+                    (node, self.output),
+                    group,
+                    &self.quantizer,
+                    fill,
+                    cells,
+                );
                 complete(group, cells);
                 for (place, &column) in group.columns.iter().enumerate() {
                     let cells = cells[group.cells_of(place)].iter();
@@ -179,7 +186,7 @@ impl<'a, 'ask> RemoteSplitter<'a, 'ask> {
             fill.0.squares = Squares(*squares);
             let inputs =
                 grower.groups.iter().flat_map(|group| cells.split_off(..group.starts[group.columns.len()]));
-            let parallel = self.decider.scan_work() >= 16 * PARALLEL_WORK;
+            let parallel = grower.scan_work >= 32 * PARALLEL_WORK;
             self.decider.search(fill, parallel, inputs, |group, cells, _, out| accumulate(group, cells, out));
         }
         Ok(())
@@ -228,8 +235,8 @@ impl<'a, 'ask> RemoteSplitter<'a, 'ask> {
 }
 
 /// Like [`super::search::accumulate`], from sums that may be too large for a [`Cell`].
-fn accumulate(group: &Group, cells: &[[i64; 3]], out: &mut Prefixes) -> Totals {
-    std::array::from_fn(|lane| {
+fn accumulate(group: &Group, cells: &[[i64; 3]], (out, parent): Outputs) -> Totals {
+    let totals = std::array::from_fn(|lane| {
         let (out, mut running) = (out.lane_mut(lane), 0);
         for column in group.starts.windows(2) {
             running = 0;
@@ -240,7 +247,9 @@ fn accumulate(group: &Group, cells: &[[i64; 3]], out: &mut Prefixes) -> Totals {
             out[column[1] - 1] = 0.0;
         }
         running as f64
-    })
+    });
+    parent.into_iter().for_each(|parent| parent.subtract(out));
+    totals
 }
 
 impl Splitter for RemoteSplitter<'_, '_> {

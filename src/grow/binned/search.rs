@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::data::bins::Bins;
-use crate::data::groups::{Group, Layout};
+use crate::data::groups::{Group, Inferred};
 use crate::dispatch;
 use crate::grow::categories::{LevelSums, Subsets};
 use crate::grow::evidence::Evidence;
@@ -21,39 +21,37 @@ pub type Totals = [f64; 3];
 /// Works out the cells that filling leaves to be inferred, and returns the node's total.
 #[inline(always)]
 pub fn complete(group: &Group, cells: &mut [Cell]) -> Cell {
-    match &group.layout {
-        Layout::Panel { spread, .. } => {
-            for (to, shared) in spread {
-                let mut sum = cells[*to as usize];
-                shared.iter().for_each(|&from| sum += cells[from as usize]);
-                cells[*to as usize] = sum;
-            }
-            Cell::sum(&cells[group.cells_of(0)])
-        }
-        Layout::Listed { usual, .. } => {
-            let total = cells[group.scanned_cells()];
-            for (column, &usual) in group.starts.windows(2).zip(usual) {
-                let mut rest = total;
-                rest -= Cell::sum(&cells[column[0]..column[1]]);
-                cells[column[0] + usual as usize] += rest;
-            }
-            total
-        }
-        Layout::Elsewhere => unreachable!("its cells come complete"),
+    let Inferred { total, spread, usual } = &group.inferred;
+    let total = Cell::sum(&cells[total.clone()]);
+    for &[from, to] in spread {
+        let part = cells[from as usize];
+        cells[to as usize] += part;
     }
+    for &[place, cell] in usual {
+        let mut rest = total;
+        rest -= Cell::sum(&cells[group.cells_of(place as usize)]);
+        cells[cell as usize] += rest;
+    }
+    total
 }
 
-/// Sets `out` to each column's running sums, clears `cells`, and returns the node's totals.
+/// A node's running sums, and any parent's that are to become its sibling's.
+pub type Outputs<'a> = (&'a mut Prefixes, Option<&'a mut Prefixes>);
+
+/// Sets the outputs to each column's running sums, clears `cells`, and returns the node's totals.
 ///
 /// Taking the total from each column's last cell restarts the sum, so one pass serves all
 /// columns. That cell's own sums become zero, which no scan accepts.
-pub fn accumulate(group: &Group, cells: &mut [Cell], count_bits: u32, out: &mut Prefixes) -> Totals {
+pub fn accumulate(group: &Group, cells: &mut [Cell], count_bits: u32, (out, parent): Outputs) -> Totals {
     dispatch!(simd => {
         let total = complete(group, cells);
         group.starts[1..].iter().for_each(|end| cells[end - 1] -= total);
         let (scanned, others) = cells.split_at_mut(group.scanned_cells());
         others.fill(Cell::default());
-        out.accumulate(simd, scanned, count_bits);
+        match parent {
+            Some(parent) => out.accumulate_within(simd, scanned, count_bits, parent),
+            None => out.accumulate(simd, scanned, count_bits),
+        }
         total.totals(count_bits)
     })
 }
@@ -175,14 +173,12 @@ impl Searcher {
                 .map(|column| node.sign(column))
         };
         dispatch!(simd => {
-            let mut place = 0;
+            let (mut place, mut has_levels) = (0, false);
             while place < group.columns.len() {
                 let (start, sign) = (place, run_sign(place));
                 place += 1;
                 let Some(sign) = sign else {
-                    if allowed(&start) {
-                        self.search_levels(simd, node, group.columns[start], prefixes, group.cells_of(start), &mut best);
-                    }
+                    has_levels |= allowed(&start);
                     continue;
                 };
                 place += (place..group.columns.len()).take_while(|&next| node.lot.is_none() && run_sign(next) == Some(sign)).count();
@@ -197,6 +193,12 @@ impl Searcher {
                     if let Some(found) = node.scan(simd, sign, &self.missing_left, 0..bins.len()) {
                         node.threshold(group.columns[place], found.cut, Some(false), &self.missing_left, found).offer(&mut best);
                     }
+                }
+            }
+            // Levels come last, as most need not be ordered once there is a score to beat.
+            for (place, &column) in group.columns.iter().enumerate().take_while(|_| has_levels) {
+                if node.bins.edges[column].by_level && allowed(&place) {
+                    self.search_levels(simd, node, column, prefixes, group.cells_of(place), &mut best);
                 }
             }
         });
@@ -223,11 +225,15 @@ impl Searcher {
             codes: None,
             sampled: node.sampled,
             squares: node.squares,
+            ceiling: node.total[SUMS] * node.total[SUMS] / node.total[WEIGHT],
         };
+        // A tie may still win by its turn.
+        let floor = node.floor();
+        let rival = |best: &Choice| floor + best.gain - 1e-12 * (floor.abs() + best.gain.abs());
         let outcome = self.subsets.search(
             simd,
             &sums,
-            (node.floor(), node.to_beat()),
+            (floor, best.iter().map(rival).fold(node.to_beat(), f64::max)),
             #[inline(always)]
             |simd, sorted, cuts| node.scan(simd, 0.0, sorted, 0..cuts),
         );

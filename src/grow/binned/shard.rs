@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use crate::data::groups::{Group, Layout};
 use crate::grow::router::Router;
 use crate::kernel::cells::Cell;
-use crate::kernel::fill::{Listed, Panel, Workspace, fill_directly, fill_listed, fill_panel};
-use crate::kernel::math::{round, scale_under};
+use crate::kernel::fill::{Listed, Panel, Workspace, fill_directly, fill_listed, fill_panel, fill_words};
+use crate::kernel::math::scale_under;
 use crate::kernel::memory::zeros;
-use crate::kernel::quantize::{Extent, Pair, Quantizer};
+use crate::kernel::quantize::{Extent, Pair, Quantizer, sum_squares};
 use crate::loss::BLOCK;
 use crate::{Exec, dispatch};
 
@@ -88,49 +88,54 @@ impl Shard {
         }
     }
 
-    /// Adds a node's rows to a group's cells.
+    /// Adds a node's rows in all of `shards` to a group's cells.
     pub(super) fn fill(
-        &self,
-        node: usize,
-        output: usize,
+        shards: &[Self],
+        (node, output): (usize, usize),
         group: &Group,
         quantizer: &Quantizer,
         work: &mut (Workspace<u64>, Workspace<Cell>),
         cells: &mut [Cell],
     ) {
-        let (rows, pairs) = (self.router.rows_of(node), &self.pairs[output]);
-        match &group.layout {
-            Layout::Panel { bins, start, stride, slots, .. } => {
-                let panel = Panel {
-                    bins: &bins[start + self.router.rows.start * stride..],
-                    stride: *stride,
-                    cells: slots,
-                };
-                if 2 * rows.len() * slots.len() < cells.len() {
-                    dispatch!(simd => fill_directly(simd, panel, rows, pairs, quantizer, cells));
-                } else if quantizer.is_narrow() {
-                    dispatch!(simd => fill_panel(simd, panel, rows, &self.narrow, quantizer, &mut work.0, cells));
-                } else {
-                    dispatch!(simd => fill_panel(simd, panel, rows, &self.wide, quantizer, &mut work.1, cells));
+        let count: usize = shards.iter().map(|shard| shard.router.rows_of(node).len()).sum();
+        for shard in shards {
+            let (first, rows, pairs) =
+                (shard.router.rows.start, shard.router.rows_of(node), &shard.pairs[output]);
+            match &group.layout {
+                Layout::Panel { bins, start, stride, slots } => {
+                    let panel =
+                        Panel { bins: &bins[start + first * stride..], stride: *stride, cells: slots };
+                    if 2 * count * slots.len() < cells.len() {
+                        dispatch!(simd => fill_directly(simd, panel, rows, pairs, quantizer, cells));
+                    } else if quantizer.is_narrow() {
+                        dispatch!(simd => fill_panel(simd, panel, rows, &shard.narrow, quantizer, &mut work.0, cells));
+                    } else {
+                        dispatch!(simd => fill_panel(simd, panel, rows, &shard.wide, quantizer, &mut work.1, cells));
+                    }
                 }
+                Layout::Words(bins) => {
+                    let starts = &group.starts[..group.columns.len()];
+                    let words = (&bins[first * starts.len()..], starts);
+                    dispatch!(simd => fill_words(simd, words, rows, pairs, quantizer, &mut work.1, cells));
+                }
+                Layout::Listed { starts, cells: listed } => {
+                    let listed = Listed { starts: &starts[first..], cells: listed };
+                    let total = dispatch!(simd => fill_listed(simd, listed, rows, pairs, quantizer, cells));
+                    cells[group.scanned_cells()] += total;
+                }
+                Layout::Elsewhere => unreachable!("a shard has its rows"),
             }
-            Layout::Listed { starts, cells: listed, .. } => {
-                let listed = Listed { starts: &starts[self.router.rows.start..], cells: listed };
-                let total = dispatch!(simd => fill_listed(simd, listed, rows, pairs, quantizer, cells));
-                cells[group.scanned_cells()] += total;
-            }
-            Layout::Elsewhere => unreachable!("a shard has its rows"),
+        }
+        if let Layout::Panel { slots, .. } = &group.layout {
+            dispatch!(simd => {
+                work.0.flush(simd, slots, quantizer, cells);
+                work.1.flush(simd, slots, quantizer, cells);
+            });
         }
     }
 
     pub(super) fn squares(&self, node: usize, output: usize, scales: &[f64; 3]) -> Squares {
-        let (pairs, mut sums) = (&self.pairs[output], [0; 3]);
-        for &row in self.router.rows_of(node) {
-            let [hessian, gradient] = pairs[row as usize].map(f64::from);
-            let products = [hessian * hessian, hessian * gradient, gradient * gradient];
-            sums = std::array::from_fn(|at| sums[at] + round(products[at] * scales[at]));
-        }
-        Squares(sums)
+        Squares(dispatch!(simd => sum_squares(simd, &self.pairs[output], self.router.rows_of(node), scales)))
     }
 }
 

@@ -4,6 +4,7 @@
 //! up, or by groups of columns. Sums are integers, so both give the same tree.
 
 use std::iter::repeat;
+use std::slice::from_ref;
 
 use super::decider::{Decider, Divided, Node, PARALLEL_WORK, Scratch};
 use super::route;
@@ -33,9 +34,10 @@ impl BinnedSplitter<'_> {
         let Self { decider, shards, output, .. } = self;
         let Decider { grower, quantizer, squares_scale, exec, .. } = *decider;
         let (groups, id, output) = (&grower.groups, node.id, *output);
-        let (fill_work, scan_work) = (node.total[COUNT] as usize * grower.adds_per_row, decider.scan_work());
+        let (fill_work, scan_work) = (node.total[COUNT] as usize * grower.adds_per_row, grower.scan_work);
         let by_groups = groups.len() >= 2 * exec.threads()
             || shards.len() == 1
+            || exec.is_alone()
             || (groups.len() >= exec.threads() && fill_work < 4 * scan_work);
         let parallel = moved + if by_groups { 0 } else { fill_work } >= PARALLEL_WORK;
         let by_rows = parallel && !by_groups;
@@ -49,7 +51,14 @@ impl BinnedSplitter<'_> {
                 for (group, cells) in groups.iter().zip(&mut partial) {
                     cells.resize(group.filled_cells(), Cell::default());
                     scratch.with(worker, Scratch::default, |scratch| {
-                        shard.fill(id, output, group, &quantizer, &mut scratch.fill, cells)
+                        Shard::fill(
+                            from_ref(shard),
+                            (id, output),
+                            group,
+                            &quantizer,
+                            &mut scratch.fill,
+                            cells,
+                        )
                     });
                 }
                 shard.partial = partial;
@@ -77,7 +86,7 @@ impl BinnedSplitter<'_> {
                     let Scratch { fill, cells, .. } = scratch;
                     cells.resize(cells.len().max(group.filled_cells()), Cell::default());
                     let cells = &mut cells[..group.filled_cells()];
-                    shards.iter().for_each(|shard| shard.fill(id, output, group, &quantizer, fill, cells));
+                    Shard::fill(shards, (id, output), group, &quantizer, fill, cells);
                     accumulate(group, cells, quantizer.count_bits, prefixes)
                 },
             );
@@ -89,7 +98,7 @@ impl BinnedSplitter<'_> {
 /// the larger part of a node's, so they share it.
 fn join_partials<'a>(first: &'a mut Shard, others: &'a mut [Shard], exec: &Exec) {
     let cells: usize = first.partial.iter().map(Vec::len).sum();
-    let parallel = cells * others.len() >= 2 * PARALLEL_WORK;
+    let parallel = cells * others.len() >= 4 * PARALLEL_WORK;
     let run = if parallel { cells.div_ceil(exec.threads()).next_multiple_of(64) } else { cells.max(1) };
     let runs = |shard: &'a mut Shard| shard.partial.iter_mut().flat_map(move |cells| cells.chunks_mut(run));
     let mut others: Vec<_> = others.iter_mut().map(runs).collect();
@@ -138,6 +147,7 @@ impl Splitter for BinnedSplitter<'_> {
 
     fn leaf(&mut self, mut node: Node) -> usize {
         self.decider.release(&mut node);
+        self.decider.grown.totals.push(node.total);
         self.decider.keep_leaf(node.bounds)
     }
 }

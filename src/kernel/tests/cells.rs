@@ -76,3 +76,22 @@ fn prefixes_are_accumulated_subtracted_and_given_the_missing_rows() {
         }
     });
 }
+
+#[test]
+fn a_sibling_is_what_its_parent_has_beyond_the_child() {
+    for_each_length(|len, rng| {
+        let [child, sibling] = [(); 2].map(|()| row_cells(rng, 4 * len, 20));
+        let mut both = child.clone();
+        both.iter_mut().zip(&sibling).for_each(|(cell, other)| *cell += *other);
+        let ([mut own, mut parent], mut cells) = ([(); 2].map(|()| Prefixes::new(3, 4 * len)), child.clone());
+        dispatch!(simd => {
+            parent.accumulate(simd, &mut both, 20);
+            own.accumulate_within(simd, &mut cells, 20, &mut parent);
+        });
+        for cut in [0, len, 4 * len - 1] {
+            assert_eq!(at(&own, cut), total_where(&child, 20, |cell| cell <= cut));
+            assert_eq!(at(&parent, cut), total_where(&sibling, 20, |cell| cell <= cut));
+        }
+        assert!(cells.iter().all(|cell| *cell == Cell::default()));
+    });
+}

@@ -1,6 +1,19 @@
 use super::*;
-use crate::kernel::fill::{Listed, PANEL_SLACK, Panel, Workspace, fill_directly, fill_listed, fill_panel};
-use crate::kernel::quantize::{Extent, Pair, Quantizer};
+use crate::kernel::fill::{
+    Addend, Listed, PANEL_SLACK, Panel, Workspace, fill_directly, fill_listed, fill_panel, fill_words,
+};
+use crate::kernel::quantize::{Extent, Pair, Quantizer, sum_squares};
+
+/// In two calls, as for two shards.
+fn fill_halves<C: Addend>(panel: Panel, rows: &[u32], stats: &[C], quantizer: &Quantizer, out: &mut [Cell]) {
+    let mut work = Workspace::default();
+    dispatch!(simd => {
+        for half in rows.chunks(rows.len().div_ceil(2)) {
+            fill_panel(simd, panel, half, stats, quantizer, &mut work, out);
+        }
+        work.flush(simd, panel.cells, quantizer, out);
+    });
+}
 
 #[test]
 fn every_layout_and_cell_width_fills_the_same_histogram() {
@@ -21,6 +34,8 @@ fn every_layout_and_cell_width_fills_the_same_histogram() {
                 .map(|(at, &bin)| (at % width * 256) as u32 + u32::from(bin))
                 .collect();
             let starts: Vec<usize> = (0..=2 * len).map(|row| row * width).collect();
+            let words: Vec<u16> = bins.iter().map(|&bin| bin.into()).collect();
+            let firsts: Vec<usize> = slots.iter().map(|slot| slot.start).collect();
             let (panel, extent) = (
                 Panel { bins: &bins, stride: width, cells: &slots },
                 dispatch!(simd => Extent::of(simd, &pairs)),
@@ -28,8 +43,8 @@ fn every_layout_and_cell_width_fills_the_same_histogram() {
             for quantizer in
                 [Quantizer::wide(&extent, 2 * len), Quantizer::narrow(&extent, 2 * len).expect("even sizes")]
             {
-                let [mut naive, mut by_panel, mut by_list, mut directly] =
-                    [(); 4].map(|()| vec![Cell::default(); 256 * width]);
+                let [mut naive, mut by_panel, mut by_list, mut by_words, mut directly] =
+                    [(); 5].map(|()| vec![Cell::default(); 256 * width]);
                 for &row in &rows {
                     cells[row as usize * width..][..width]
                         .iter()
@@ -37,19 +52,20 @@ fn every_layout_and_cell_width_fills_the_same_histogram() {
                 }
                 dispatch!(simd => {
                     fill_listed(simd, Listed { starts: &starts, cells: &cells }, &rows, &pairs, &quantizer, &mut by_list);
+                    fill_words(simd, (&words, &firsts), &rows, &pairs, &quantizer, &mut Workspace::default(), &mut by_words);
                     fill_directly(simd, panel, &rows, &pairs, &quantizer, &mut directly);
                     if quantizer.is_narrow() {
                         let mut stats = vec![0; pairs.len()];
                         quantizer.pack(simd, &pairs, &mut stats);
-                        fill_panel(simd, panel, &rows, &stats, &quantizer, &mut Workspace::default(), &mut by_panel);
+                        fill_halves(panel, &rows, &stats, &quantizer, &mut by_panel);
                     } else {
                         let mut stats = vec![Cell::default(); pairs.len()];
                         quantizer.cells(simd, &pairs, &mut stats);
-                        fill_panel(simd, panel, &rows, &stats, &quantizer, &mut Workspace::default(), &mut by_panel);
+                        fill_halves(panel, &rows, &stats, &quantizer, &mut by_panel);
                     }
                 });
                 assert!(
-                    [by_panel, by_list, directly].iter().all(|cells| *cells == naive),
+                    [by_panel, by_list, by_words, directly].iter().all(|cells| *cells == naive),
                     "{len} rows of {width} with {quantizer:?}"
                 );
             }
@@ -110,5 +126,18 @@ fn gradients_are_measured_and_rounded_as_one_at_a_time() {
             }
             extent.total
         })
+    });
+}
+
+#[test]
+fn squares_are_rounded_as_one_at_a_time() {
+    for_each_length(|len, rng| {
+        let pairs: Vec<Pair> = (0..2 * len).map(|_| [rng.unit() as f32, rng.unit() as f32 - 0.5]).collect();
+        let (rows, scales) = (some_rows(rng, len), [256.0, 1024.0, 4096.0]);
+        let naive = [(0, 0, 0), (1, 0, 1), (2, 1, 1)].map(|(at, first, second)| {
+            let product = |pair: Pair| f64::from(pair[first]) * f64::from(pair[second]) * scales[at];
+            rows.iter().map(|&row| product(pairs[row as usize]).round_ties_even() as i64).sum::<i64>()
+        });
+        assert_eq!(dispatch!(simd => sum_squares(simd, &pairs, &rows, &scales)), naive);
     });
 }

@@ -7,6 +7,7 @@ mod cells;
 mod crew;
 mod fill;
 mod keys;
+mod levels;
 mod logit;
 mod math;
 mod memory;

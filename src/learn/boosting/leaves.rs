@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Scores;
 use crate::grow::binned::Shard;
-use crate::kernel::cells::{COPIES, Cell, scatter};
+use crate::kernel::cells::{Cell, scatter};
 use crate::kernel::math::{larger, round, scale_under};
 use crate::kernel::quantize::{Extent, Quantizer};
 use crate::kernel::scores::{Order, UNBOUNDED};
@@ -59,6 +59,15 @@ pub fn sum_leaves(
     sums.into_iter().map(|sums| scales.read(sums)).collect()
 }
 
+/// The same without a pass over the rows, if the grower's `totals` have all that is needed.
+pub fn known_sums(scores: &Scores, output: usize, totals: &[[f64; 3]]) -> Option<Vec<LeafSums>> {
+    let scales = LeafScales::new(&scores.extents[output], scores.len(), None);
+    let read = |&[rows, hessian, gradient]: &[f64; 3]| {
+        scales.read([rows, hessian, gradient, 0.0].map(|sum| sum as i64))
+    };
+    (!totals.is_empty() && scores.objective.weights.is_none()).then(|| totals.iter().map(read).collect())
+}
+
 /// The same before [`LeafScales::read`].
 pub fn leaf_integers(
     (shards, row_weights): (&mut [Shard], Option<&[f64]>),
@@ -68,6 +77,7 @@ pub fn leaf_integers(
     exec: &Exec,
 ) -> Vec<[i64; 4]> {
     const STEP: usize = 256;
+    const COPIES: usize = 8;
     let weight_scale = weight.unwrap_or(1.0);
     let by_shard = exec.map_if(true, shards, |shard, _| {
         mark(shard);

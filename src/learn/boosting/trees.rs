@@ -1,10 +1,11 @@
 //! The two ways to make a round's trees.
 
-use super::leaves::{LeafSums, centres, make_monotonic, sum_leaves};
+use super::leaves::{LeafSums, centres, known_sums, make_monotonic, sum_leaves};
 use super::scores::add;
 use super::{Histogram, Hooks, Part, Scores};
 use crate::data::bins::{Binning, Bins};
 use crate::data::{Dataset, Rows, Target};
+use crate::exec::Pace;
 use crate::grow::binned::{Grower, Grown, Memory, Rules, Shard, route};
 use crate::grow::deep::{Ground, Task};
 use crate::grow::series::Series;
@@ -123,6 +124,7 @@ pub struct Binned<'a> {
     bins: &'a (Bins, Option<Bins>),
     grower: Grower<'a>,
     memory: Memory,
+    pace: Pace<'a>,
     learning_rate: f64,
 }
 
@@ -132,14 +134,14 @@ impl<'a> Binned<'a> {
         learning_rate: f64,
         bins: &'a (Bins, Option<Bins>),
         train: &Scores,
-        exec: &Exec,
+        exec: &'a Exec<'a>,
     ) -> Result<Self> {
         let data = train.part.data;
         let mean_weight = train.total_weight / train.len() as f64;
         let rules = settings.rules(&train.objective, mean_weight, (train.units, data.weight_unit));
         let truth = (&*train.part.target, train.part.weights.as_deref());
         let (grower, memory) = Grower::new(&bins.0, &data.schema, truth, rules, exec)?;
-        Ok(Self { bins, grower, memory, learning_rate })
+        Ok(Self { bins, pace: Pace::new(exec, grower.split_time()), grower, memory, learning_rate })
     }
 }
 
@@ -169,6 +171,7 @@ impl TreeMaker for Binned<'_> {
         rng: Rng,
         exec: &Exec,
     ) -> Result<(Tree, Option<Tree>)> {
+        self.pace.review();
         let mut grown = self.grower.grow(
             &mut train.shards,
             &mut self.memory,
@@ -177,13 +180,11 @@ impl TreeMaker for Binned<'_> {
             rng,
             exec,
         )?;
-        let sums = sum_leaves(
-            train,
-            output,
-            grown.bounds.len(),
-            |shard| shard.router.mark_leaves(&grown.splits),
-            exec,
-        );
+        // A robust loss needs the rows marked now.
+        let known = known_sums(train, output, &grown.totals).filter(|_| !train.objective.loss.is_robust());
+        let is_marked = known.is_none();
+        let mark = |shard: &mut Shard| shard.router.mark_leaves(&grown.splits);
+        let sums = known.unwrap_or_else(|| sum_leaves(train, output, grown.bounds.len(), mark, exec));
         if train.objective.weights.is_some() {
             grown.follow_weights(|leaf| sums[leaf].weight);
         }
@@ -201,6 +202,8 @@ impl TreeMaker for Binned<'_> {
         let mark_all = |shard: &mut Shard| {
             if shard.sampled.is_some() {
                 replay(shard, splits, &self.bins.0)
+            } else if !is_marked {
+                shard.router.mark_leaves(splits)
             }
         };
         add(&mut train.shards, output, &values, mark_all, exec);

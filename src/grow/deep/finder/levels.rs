@@ -51,6 +51,7 @@ impl Finder {
             codes,
             sampled: node.sampled,
             squares,
+            ceiling: f64::INFINITY,
         };
         // Absolute error has no order of levels to scan, so it scores squared error's subset.
         let by_median = node.criterion() == Criterion::Absolute;

@@ -102,7 +102,9 @@ impl Piece {
             number,
             place: [plan.firsts[number], plan.training_rows()],
             loss: (plan.loss, data.target_unit / plan.loss.units(data.target_unit).score),
-            groups: train.as_ref().map_or(Ok(Vec::new()), |train| groups(&train.bins, exec))?,
+            groups: train
+                .as_ref()
+                .map_or(Ok(Vec::new()), |train| groups(&train.bins, plan.most_leaves, exec))?,
             train,
             held,
             is_marked: false,

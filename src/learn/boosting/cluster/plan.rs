@@ -20,6 +20,7 @@ pub struct Plan {
     pub(super) agreement: Agreement,
     pub(super) loss: Loss,
     pub binning: Binning,
+    pub(super) most_leaves: usize,
     /// For each partition, how holding out stands at its start. Empty if no rows are held out.
     holdings: Vec<Holding>,
     /// The training rows before each partition, and then all.
@@ -58,7 +59,15 @@ impl Plan {
         let mut marks = rng.marks(size, firsts[rows.len()]);
         let sample = |ends: &[usize]| exec.check().map(|()| marked(marks.by_ref().take(ends[1] - ends[0])));
         let samples = firsts.windows(2).map(sample).collect::<Result<_>>()?;
-        Ok(Self { agreement, loss: settings.loss, binning, holdings, firsts, samples })
+        Ok(Self {
+            agreement,
+            loss: settings.loss,
+            binning,
+            most_leaves: trees.size.most_leaves(),
+            holdings,
+            firsts,
+            samples,
+        })
     }
 
     pub(super) fn training_rows(&self) -> usize {
