@@ -153,7 +153,12 @@ impl Sampled {
         let has_zero = keys.len() < sample.rows;
         let mut tally: Tally = if weights.is_empty() {
             keys.sort_unstable();
-            keys.chunk_by(|a, b| a == b).map(|run| (from_ordered_bits(run[0]), run.len() as f64)).collect()
+            // With room for zero.
+            let mut tally = Vec::with_capacity(keys.len() + 1);
+            tally.extend(
+                keys.chunk_by(|a, b| a == b).map(|run| (from_ordered_bits(run[0]), run.len() as f64)),
+            );
+            tally
         } else {
             let mut keyed: Vec<_> = keys.into_iter().zip(weights).collect();
             keyed.sort_unstable_by_key(|entry| entry.0);
@@ -256,19 +261,25 @@ impl<'a> Reader<'a> {
 
     pub fn sample(&self, values: &Values) -> Sampled {
         let (places, rows) = &self.sample;
-        let mut sampled: Vec<(u32, f64)> = match values {
-            Values::Dense(view) => places.iter().copied().zip(view.to_vec(&Rows::List(rows))).collect(),
-            Values::Sparse(entries) => {
-                entries.iter().copied().filter(|entry| places.binary_search(&entry.0).is_ok()).collect()
+        let mut sampled = Sampled { keys: Vec::new(), weights: Vec::new() };
+        let mut take = |keys: &mut Vec<u64>, place: u32, value: f64| {
+            if value != 0.0 {
+                keys.push(ordered_bits(if value.is_nan() { f64::NAN } else { value }));
+                sampled.weights.extend(self.weights.map(|weights| weights[place as usize]));
             }
+            true
         };
-        sampled.retain(|entry| entry.1 != 0.0);
-        let key = |&(_, value): &(u32, f64)| ordered_bits(if value.is_nan() { f64::NAN } else { value });
-        let weigh = |weights: &[f64]| sampled.iter().map(|entry| weights[entry.0 as usize]).collect();
-        Sampled {
-            keys: sampled.iter().map(key).collect(),
-            weights: self.weights.map_or_else(Vec::new, weigh),
-        }
+        match values {
+            Values::Dense(view) => {
+                sampled.keys.reserve(rows.len());
+                view.all(&Rows::List(rows), |at, value| take(&mut sampled.keys, places[at], value))
+            }
+            Values::Sparse(entries) => entries
+                .iter()
+                .filter(|entry| places.binary_search(&entry.0).is_ok())
+                .all(|&(place, value)| take(&mut sampled.keys, place, value)),
+        };
+        sampled
     }
 }
 
@@ -299,8 +310,8 @@ fn quantile_cuts(tally: &Tally, max_bins: usize) -> Vec<f64> {
         }
     }
     cuts.dedup();
-    if let Some(pair) = tally.windows(2).find(|pair| 2.0 * pair[1].1 > total)
-        && cuts.len() + 1 < max_bins
+    if cuts.len() + 1 < max_bins
+        && let Some(pair) = tally.windows(2).find(|pair| 2.0 * pair[1].1 > total)
         && !cuts.iter().any(|&cut| pair[0].0 <= cut && cut < pair[1].0)
     {
         let cut = between(pair[0].0, pair[1].0);

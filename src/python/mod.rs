@@ -14,6 +14,7 @@ mod logistic;
 mod logistic_partitions;
 mod metrics;
 mod model;
+mod objects;
 mod saving;
 mod table;
 mod training;
@@ -137,6 +138,8 @@ mod _core {
     use super::metrics::{compare_scores, score_curve, score_summary};
     #[pymodule_export]
     use super::model::PyModel;
+    #[pymodule_export]
+    use super::objects::fewer_objects;
     #[pymodule_export]
     use super::saving::{check_header, seal, unseal};
 

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._core import fewer_objects
+
 Array = NDArray[Any]
 
 TEMPORAL = ("datetime", "timedelta", "time")
@@ -53,14 +55,15 @@ def from_array(array: Array) -> Column:
         return Column(readable(array), meaning="boolean" if kind == "b" else "numeric")
     if kind in "mM":
         return Column(_microseconds(array), meaning="datetime" if kind == "M" else "timedelta")
-    cells = array.tolist()
+    places, cells = fewer_objects(array.tolist())
     kinds = set(map(type, cells))
     if kinds <= {float, np.float64, np.float32, type(None)}:
         return Column(array.astype(np.float64))
     for cell_type in kinds:
         if _meaning(cell_type) is None:
             raise _unreadable(cell_type)
-    return from_codes(*encode(cells), "text")
+    codes, values = encode(cells)
+    return from_codes(codes[places], values, "text")
 
 
 def encode(cells: list[Any]) -> tuple[Array, list[Any]]:
