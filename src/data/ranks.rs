@@ -1,13 +1,17 @@
 //! Each feature as ranks among its distinct values, so that deep trees lose no resolution.
 
-use super::distinct::Distinct;
+mod bytes;
 
 use super::Dataset;
 use super::codes::Codes;
 use super::cuts::{FEW_DISTINCT, between, from_ordered_bits, ordered_bits};
+use super::distinct::Distinct;
 use super::features::Values;
 use crate::kernel::order::{SIGN, Sorter, counts_to_starts, find_buckets, floors};
 use crate::{Exec, Result, room};
+
+/// A column of up to so many values is sorted whole, however few of them differ.
+const SHORT: usize = 512;
 
 pub struct RankedColumn {
     /// A missing value has the rank `values.len()`.
@@ -34,41 +38,57 @@ impl RankedColumn {
 pub fn rank_columns(data: &Dataset, exec: &Exec) -> Result<Vec<RankedColumn>> {
     let columns = data.features.by_column(data.rows());
     room::ensure(columns.least_bytes(), || "Ranking the values of X".into())?;
-    let rank_column = |feature| {
-        exec.check()?;
+    let (rows, workers) = (columns.rows.len(), exec.threads().min(data.features.count()));
+    let rank_column = |feature, short: &mut Short| {
         Ok(match columns.get(feature) {
+            Values::Dense(view) if rows <= SHORT => {
+                short.values.resize(rows, 0.0);
+                view.read(&columns.rows, &mut short.values);
+                let values = short.rank();
+                RankedColumn { ranks: Codes::dense(short.ranks.clone()), values }
+            }
             Values::Dense(view) => {
+                exec.check()?;
                 // Sorting takes this much for a moment, on each thread.
-                room::ensure(
-                    40.0 * (columns.rows.len() * exec.threads().min(data.features.count())) as f64,
-                    || "Ranking the values of X".into(),
-                )?;
+                room::ensure(40.0 * (rows * workers) as f64, || "Ranking the values of X".into())?;
                 let (values, ranks) = rank(&view.to_vec(&columns.rows), exec)?;
-                RankedColumn { ranks: Codes::dense(ranks), values: values.into() }
+                RankedColumn { ranks: Codes::dense(ranks), values }
             }
             Values::Sparse([]) => RankedColumn {
                 ranks: Codes::Sparse { entries: Box::new([]), zero: 0 },
                 values: Box::new([0.0]),
             },
             Values::Sparse(entries) => {
-                let has_zero = entries.len() < columns.rows.len();
-                let stored = entries.iter().map(|entry| entry.1);
-                let (values, ranks) = rank(&stored.chain(has_zero.then_some(0.0)).collect::<Vec<_>>(), exec)?;
-                let zero = ranks[ranks.len() - 1];
-                let entries = entries.iter().map(|entry| entry.0).zip(ranks);
-                RankedColumn {
-                    ranks: Codes::sparse(entries, zero, columns.rows.len()),
-                    values: values.into(),
+                short.values.clear();
+                short
+                    .values
+                    .extend(entries.iter().map(|entry| entry.1).chain((entries.len() < rows).then_some(0.0)));
+                let values;
+                if entries.len() < SHORT {
+                    values = short.rank();
+                } else {
+                    exec.check()?;
+                    (values, short.ranks) = rank(&short.values, exec)?;
                 }
+                let zero = short.ranks[short.ranks.len() - 1];
+                let entries = entries.iter().map(|entry| entry.0).zip(short.ranks.iter().copied());
+                RankedColumn { ranks: Codes::sparse(entries, zero, rows), values }
             }
         })
     };
     let batches = exec.try_map(columns.batches(), |batch, _| {
-        let ranked = batch.map(rank_column).collect::<Result<Vec<RankedColumn>>>()?;
+        let (mut short, mut ranked) = (Short::default(), Vec::with_capacity(batch.len()));
+        let mut counts = bytes::rank(&columns, batch.clone(), exec)?.into_iter().peekable();
+        for feature in batch {
+            let count = counts.next_if(|count| count.0 == feature).map(|count| Ok(count.1));
+            ranked.push(count.unwrap_or_else(|| rank_column(feature, &mut short))?);
+        }
         let bytes = ranked.iter().map(|column| 8 * column.values.len() + column.ranks.bytes()).sum();
         room::ensure_next_steps(bytes, exec, "ranking the values of X").map(|()| ranked)
     })?;
-    Ok(batches.into_iter().flatten().collect())
+    let mut all = Vec::with_capacity(data.features.count());
+    batches.into_iter().for_each(|batch| all.extend(batch));
+    Ok(all)
 }
 
 /// If most columns of a dense table have one value in nearly every row, makes those sparse.
@@ -88,12 +108,45 @@ pub fn list_rare_values(columns: &mut [RankedColumn], data: &Dataset, exec: &Exe
     Ok(())
 }
 
-/// The distinct values and the rank of each value.
-fn rank(values: &[f64], exec: &Exec) -> Result<(Vec<f64>, Vec<u32>)> {
-    const SORT_UP_TO: usize = 64;
-    if values.len() <= SORT_UP_TO {
-        return rank_by_sorting(values, exec);
+#[inline(always)]
+fn key(value: f64) -> u64 {
+    if value.is_nan() { u64::MAX } else { ordered_bits(value) }
+}
+
+/// Ranks a few values, in memory that serves column after column.
+#[derive(Default)]
+struct Short {
+    values: Vec<f64>,
+    ranks: Vec<u32>,
+    keys: Vec<u64>,
+}
+
+impl Short {
+    /// Sets the ranks, and returns the distinct values.
+    fn rank(&mut self) -> Box<[f64]> {
+        // Plain words sort quickest, so a value's place takes the lowest bits of its key.
+        let Self { values, ranks, keys } = self;
+        let low = values.len().next_power_of_two() as u64 - 1;
+        let whole = |word: &u64| key(values[(word & low) as usize]);
+        keys.clear();
+        keys.extend(values.iter().zip(0..).map(|(&value, place)| key(value) & !low | place));
+        keys.sort_unstable();
+        if !keys.is_sorted_by_key(whole) {
+            keys.sort_by_key(whole);
+        }
+        ranks.resize(values.len(), 0);
+        let (mut rank, mut last) = (0, whole(&keys[0]));
+        for at in 0..keys.len() {
+            let word = keys[at];
+            rank += usize::from(whole(&word) != std::mem::replace(&mut last, whole(&word)));
+            (ranks[(word & low) as usize], keys[rank]) = (rank as u32, last);
+        }
+        keys[..rank + usize::from(last != u64::MAX)].iter().map(|&key| from_ordered_bits(key)).collect()
     }
+}
+
+/// The distinct values and the rank of each value.
+fn rank(values: &[f64], exec: &Exec) -> Result<(Box<[f64]>, Vec<u32>)> {
     let (mut distinct, mut ranks) = (Distinct::new(), vec![0; values.len()]);
     for (rank, value) in ranks.iter_mut().zip(values) {
         *rank = distinct.number(value.to_bits()) as u32;
@@ -101,21 +154,17 @@ fn rank(values: &[f64], exec: &Exec) -> Result<(Vec<f64>, Vec<u32>)> {
             return rank_by_sorting(values, exec);
         }
     }
-    let (sorted, order) =
-        rank_by_sorting(&distinct.keys().iter().map(|&bits| f64::from_bits(bits)).collect::<Vec<_>>(), exec)?;
-    ranks.iter_mut().for_each(|rank| *rank = order[*rank as usize]);
+    let mut short = Short::default();
+    short.values.extend(distinct.keys().iter().map(|&bits| f64::from_bits(bits)));
+    let sorted = short.rank();
+    ranks.iter_mut().for_each(|rank| *rank = short.ranks[*rank as usize]);
     Ok((sorted, ranks))
 }
 
 /// Deals the values into ranges that fit the cache, and sorts each there.
-fn rank_by_sorting(values: &[f64], exec: &Exec) -> Result<(Vec<f64>, Vec<u32>)> {
+fn rank_by_sorting(values: &[f64], exec: &Exec) -> Result<(Box<[f64]>, Vec<u32>)> {
     const CHUNK: usize = 1 << 14;
-    let key = |value: f64| if value.is_nan() { u64::MAX } else { ordered_bits(value) };
-    let floors = if values.len() > FEW_DISTINCT {
-        floors(values.len(), |row| key(values[row]))
-    } else {
-        vec![0, SIGN]
-    };
+    let floors = floors(values.len(), |row| key(values[row]));
     let (mut buckets, mut ends, mut keys) = (vec![0; values.len()], vec![0; floors.len()], Vec::new());
     for (values, buckets) in values.chunks(CHUNK).zip(buckets.chunks_mut(CHUNK)) {
         if values.len() == CHUNK {
@@ -137,7 +186,7 @@ fn rank_by_sorting(values: &[f64], exec: &Exec) -> Result<(Vec<f64>, Vec<u32>)> 
         (pairs[*end as usize], *end) = ((key(value) << 1, row as u32), *end + 1);
     }
     let (mut distinct, mut ranks, mut sorter, mut start) =
-        (Vec::new(), vec![0; values.len()], Sorter::default(), 0);
+        (Vec::with_capacity(values.len()), vec![0; values.len()], Sorter::default(), 0);
     for (end, floor) in ends.into_iter().zip(floors) {
         let bucket = &mut pairs[std::mem::replace(&mut start, end as usize)..end as usize];
         for run in sorter.sort(bucket).chunk_by(|a, b| a.0 == b.0) {
@@ -149,5 +198,5 @@ fn rank_by_sorting(values: &[f64], exec: &Exec) -> Result<(Vec<f64>, Vec<u32>)> 
         }
     }
     distinct.pop_if(|last| last.is_nan());
-    Ok((distinct, ranks))
+    Ok((distinct.into(), ranks))
 }
