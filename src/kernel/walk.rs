@@ -77,6 +77,44 @@ pub fn walk_alone(tree: &Splits, values: &[f64], has_missing: bool) -> u32 {
     0
 }
 
+/// How many rows [`walk_abreast`] takes.
+pub const ABREAST: usize = 16;
+
+/// The leaf records that some rows reach, given their values feature by feature. Every split must be by
+/// a threshold.
+#[inline(never)]
+pub fn walk_abreast(tree: &Splits, values: &[[f64; ABREAST]], has_missing: bool) -> [u32; ABREAST] {
+    #[inline(always)]
+    fn run(
+        tree: &Splits,
+        values: &[[f64; ABREAST]],
+        goes_right: impl Fn(&Split, f64) -> bool,
+    ) -> [u32; ABREAST] {
+        assert!(!tree.has_levels() && tree.features() <= values.len());
+        let (mut places, mut links, mut all) = ([tree.splits.as_ptr(); ABREAST], [!0; ABREAST], 0);
+        while all >= 0 && !tree.is_empty() {
+            all = !0;
+            for (row, (place, link)) in places.iter_mut().zip(&mut links).enumerate() {
+                // SAFETY: a row starts at the root and follows only links to splits, whose features
+                // were checked above. The volatile write keeps these as plain loads.
+                unsafe {
+                    let split = &**place;
+                    *link = split.links
+                        [usize::from(goes_right(split, values.get_unchecked(split.feature())[row]))];
+                    std::ptr::write_volatile(place, place.byte_add(4 * (*link).max(0) as usize));
+                }
+                all &= *link;
+            }
+        }
+        links.map(|link| !link as u32)
+    }
+    if has_missing {
+        run(tree, values, |split, value| split.is_above(value))
+    } else {
+        run(tree, values, |split, value| value > split.threshold)
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Walk<'a, F> {
     trees: &'a [&'a Splits],

@@ -10,7 +10,7 @@ use crate::data::{Element, Features, Rows};
 use crate::exec::PerWorker;
 use crate::kernel::flock::{self, Flock};
 use crate::kernel::rank::Float;
-use crate::kernel::walk::{Block, walk, walk_alone};
+use crate::kernel::walk::{ABREAST, Block, walk, walk_abreast, walk_alone};
 use crate::{Exec, Result};
 
 /// Whether a tree, by its index, counts for a row of the table.
@@ -32,6 +32,9 @@ const FLOCK_DEPTH: usize = 64;
 const FLOCK_TREES: usize = 32;
 /// A sparse row goes down fewer trees than this one after another.
 const FEW_TREES: usize = 16;
+/// Down so few trees, sparse rows go side by side if they are at least one for so many columns.
+const COLUMNS_PER_ROW: usize = 4;
+const MOST_COLUMNS: usize = 1 << 15;
 /// Looking through a row for missing values pays if it has under so many values for each tree.
 const VALUES_TO_LOOK: usize = 128;
 /// With this many trees for each column, looking for equal rows costs little beside the walk.
@@ -42,6 +45,7 @@ struct Scratch {
     sums: Sums,
     single: Vec<f32>,
     double: Vec<f64>,
+    abreast: Vec<[f64; ABREAST]>,
     flock: Flock,
     entries: Vec<(u32, u32, f64)>,
 }
@@ -71,17 +75,25 @@ pub(super) fn predict(
     output: Output,
     exec: &Exec,
 ) -> Result<()> {
+    let (rows, width) = (features.rows(), features.count());
+    let has_chains = features.sparse().is_some() && rows >= FLOCK_ROWS && has_chains(trees);
+    let goes_abreast = features.sparse().is_some()
+        && !(has_chains || features.has_recoded() || filter.is_some())
+        && trees.len() < FEW_TREES
+        && rows >= ABREAST
+        && width <= MOST_COLUMNS.min(COLUMNS_PER_ROW * rows)
+        && trees.iter().all(|tree| !tree.splits().has_levels());
     let job = Job {
         trees,
         splits: trees.iter().map(|tree| tree.splits()).collect(),
         outputs: baseline.len(),
-        has_chains: features.sparse().is_some() && features.rows() >= FLOCK_ROWS && has_chains(trees),
+        has_chains,
         filter,
         exec,
     };
-    let (rows, width) = (features.rows(), features.count());
     let single = features.sparse().is_none() && features.fit_f32();
     let most = match features.sparse() {
+        Some(_) if goes_abreast => 64 * ABREAST,
         Some(_) => flock::MOST_ROWS,
         None => (BLOCK_BYTES / (width * if single { 4 } else { 8 })).clamp(8, 32_768),
     };
@@ -94,7 +106,9 @@ pub(super) fn predict(
         scratch.with(worker, Scratch::default, |scratch| {
             scratch.sums.raw.clear();
             range.clone().for_each(|_| scratch.sums.raw.extend(baseline));
-            if features.sparse().is_some() {
+            if goes_abreast {
+                job.add_abreast(features, range, scratch)?;
+            } else if features.sparse().is_some() {
                 job.add_sparse(features, range, scratch)?;
             } else if single {
                 job.add_dense(features, range, &mut scratch.single, &mut scratch.sums)?;
@@ -151,6 +165,38 @@ impl Job<'_> {
             sums.raw.copy_within(twin * self.outputs..(twin + 1) * self.outputs, row * self.outputs);
         }
         Ok(())
+    }
+
+    fn add_abreast(&self, features: &Features, rows: Range<usize>, scratch: &mut Scratch) -> Result<()> {
+        let (Scratch { sums, abreast: values, .. }, sparse) =
+            (scratch, features.sparse().expect("a sparse table"));
+        values.resize(features.count(), [0.0; ABREAST]);
+        sums.rows.clear();
+        sums.rows.extend(0..rows.len() as u32);
+        self.add_batches(FEW_TREES, 0, sums, |_, splits, _, leaves| {
+            let stride = rows.len().next_multiple_of(ABREAST);
+            leaves.resize(splits.len() * stride, 0);
+            for first in rows.clone().step_by(ABREAST) {
+                let (some, mut has_missing) = ((first..rows.end).zip(0..ABREAST), false);
+                for (row, lane) in some.clone() {
+                    sparse.visit(row, |feature, value| {
+                        values[feature][lane] += value;
+                        has_missing |= values[feature][lane].is_nan();
+                    });
+                }
+                for (splits, leaves) in splits.iter().zip(leaves.chunks_mut(stride)) {
+                    leaves[first - rows.start..][..ABREAST].copy_from_slice(&walk_abreast(
+                        splits,
+                        values,
+                        has_missing,
+                    ));
+                }
+                some.for_each(|(row, lane)| {
+                    sparse.columns_in(row).for_each(|feature| values[feature][lane] = 0.0)
+                });
+            }
+            stride
+        })
     }
 
     fn add_sparse(&self, features: &Features, rows: Range<usize>, scratch: &mut Scratch) -> Result<()> {
