@@ -81,7 +81,10 @@ def describe(choices: list[Allowed]) -> str:
 
 def check(owner: str, values: Mapping[str, Any], rules: Rules) -> None:
     for name, choices in rules.items():
-        if not any(choice.admits(values[name]) for choice in choices):
+        for choice in reversed(choices):  # None, the commonest value, is listed last.
+            if choice.admits(values[name]):
+                break
+        else:
             raise ParameterError(
                 f"The {name!r} parameter of {owner} must be {describe(choices)}. "
                 f"Got {values[name]!r} instead."
