@@ -12,6 +12,7 @@ pub mod abreast;
 pub mod bitmap;
 pub mod blend;
 pub mod cells;
+pub mod climb;
 pub mod crew;
 pub mod fill;
 pub mod flock;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::data::{Dataset, Target};
 use crate::error::ensure;
-use crate::grow::deep::{Ground, Growth, Task, Thresholds};
+use crate::grow::deep::{Ground, Growth, Task, Thresholds, is_scalar};
 use crate::grow::sample::{Bootstrap, ClassWeights};
 use crate::grow::series::Series;
 use crate::kernel::math::{exp, fold, larger, ln, sum, sum_pairs};
@@ -70,8 +70,8 @@ impl AdaBoost {
             "y has {} columns, but AdaBoost takes one.",
             data.target.outputs()
         );
-        let (rows, is_scalar) = (data.rows().len(), matches!(data.target.class_counts()[..], [] | [2]));
-        let mut series = Series::new(Ground::new(data, &self.growth, exec)?, is_scalar, exec)?;
+        let rows = data.rows().len();
+        let mut series = Series::new(Ground::new(data, &self.growth, exec)?, is_scalar(&data.target), exec)?;
         let mut row_weights = data.weights.clone().unwrap_or_else(|| vec![1.0; rows]);
         let (mut draws, mut total) = (vec![1; rows], sum(&row_weights));
         let (mut trees, mut weights, mut errors) = (Vec::new(), Vec::new(), Vec::new());

@@ -117,7 +117,7 @@ impl Forest {
         look: Option<impl Fn(&Tree, &[u32], usize) -> R + Sync>,
         exec: &Exec,
     ) -> Result<(Model, Vec<R>)> {
-        let (ground, workspaces) = (Ground::new(data, &self.growth, exec)?, PerWorker::new(exec));
+        let (ground, workspaces) = (Ground::for_forest(data, &self.growth, exec)?, PerWorker::new(exec));
         let (count, finished) = (trees.len(), AtomicUsize::new(0));
         self.ensure_room_for_classes(data, count)?;
         let trees = exec.try_map(trees, |tree, worker| {

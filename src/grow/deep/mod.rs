@@ -4,9 +4,12 @@ mod absolute;
 mod deck;
 mod finder;
 mod histogram;
+pub(super) mod ladder;
 mod pieces;
 mod question;
+mod racks;
 mod response;
+mod shortlist;
 mod splitter;
 mod stored;
 mod summary;
@@ -23,7 +26,9 @@ use crate::error::ensure;
 use crate::model::{Criterion, Impurity, Nodes, Rule, Test, Tree};
 use crate::rng::Rng;
 use crate::{Exec, Result, room};
+pub(super) use deck::share;
 pub use pieces::Workspace;
+use racks::Racks;
 use stored::ByRow;
 
 /// A tree that cannot have more leaves than this has few small nodes.
@@ -110,6 +115,11 @@ impl Growth {
     }
 }
 
+/// Whether a target is one number, or one of two classes.
+pub fn is_scalar(target: &Target) -> bool {
+    target.outputs() == 1 && matches!(target.class_counts()[..], [] | [2])
+}
+
 /// What all the trees of one fit share.
 pub struct Ground<'a> {
     pub(super) data: &'a Dataset<'a>,
@@ -119,6 +129,7 @@ pub struct Ground<'a> {
     pub(super) evidence: Vec<Option<Box<Evidence>>>,
     /// None if no column is sparse.
     by_row: Option<ByRow>,
+    racks: Option<Racks>,
 }
 
 /// What one tree is fitted to. Multiplying by a unit restores the user's.
@@ -158,7 +169,33 @@ impl<'a> Ground<'a> {
         let evidence =
             Evidence::gather(&described, &data.target, data.weights.as_deref(), data.rows().len(), exec)?;
         let by_row = ByRow::new(&columns, data.rows().len())?;
-        Ok(Self { data, growth, columns, evidence, by_row })
+        Ok(Self { data, growth, columns, evidence, by_row, racks: None })
+    }
+
+    /// Whether every node searches all features, by a score that can be bounded.
+    fn has_bounds(&self) -> bool {
+        let growth = self.growth;
+        growth.criterion == Criterion::Variance
+            && growth.thresholds != Thresholds::Random
+            && growth.monotonic.is_empty()
+            && growth.max_features.is_none_or(|features| features >= self.columns.len())
+    }
+
+    /// Sorts the rows by each column, if that lets large nodes rule most features out. It pays when
+    /// there are many such nodes, with one number or two classes for a target.
+    pub(super) fn sort_rows(&mut self, exec: &Exec) -> Result<()> {
+        self.racks = if self.has_bounds() { Racks::new(self, exec)? } else { None };
+        Ok(())
+    }
+
+    /// For trees of the dataset's own target. Those on sparse columns shed few rows at a split, and
+    /// so have many large nodes.
+    pub fn for_forest(data: &'a Dataset<'a>, growth: &'a Growth, exec: &Exec) -> Result<Self> {
+        let mut ground = Self::new(data, growth, exec)?;
+        if ground.by_row.is_some() && is_scalar(&data.target) && growth.size.most_leaves() > 8 {
+            ground.sort_rows(exec)?;
+        }
+        Ok(ground)
     }
 
     pub fn impurity(&self, target: &Target) -> Impurity {

@@ -21,6 +21,8 @@ use crate::{Exec, Result};
 const FIRST_PIECE: usize = 1 << 30;
 /// A piece has at least so many rows, this share of the tree's, and so many levels to grow.
 const LEAST_ROWS: usize = 128;
+/// A tree that would have too few pieces to share may have smaller ones, down to this.
+const FEWEST_ROWS: usize = 32;
 const MOST_PIECES: usize = 256;
 const LEAST_LEVELS: usize = 4;
 /// With fewer rows times features than this, threads do better on a piece each.
@@ -47,6 +49,8 @@ pub struct Whole<'a> {
     pub weight: f64,
     /// Whether a node of two rows can take the first split that it finds, as all gain the same.
     pub any_split_of_two: bool,
+    /// Whether a node with one lane of sums may rule features out by bounds on their scores.
+    pub may_shortlist: bool,
     /// A node of up to so many rows is grown as a twig.
     pub twig_rows: usize,
     /// The fewest rows of a piece.
@@ -122,10 +126,26 @@ pub fn grow_tree(
             Thresholds::Random => false,
         };
     let in_pieces = task.shared && growth.size.max_leaves.is_none();
-    let grain = if in_pieces { LEAST_ROWS.max(count / MOST_PIECES) } else { usize::MAX };
+    let grain = if in_pieces {
+        (count / 6).clamp(FEWEST_ROWS, LEAST_ROWS).max(count / MOST_PIECES)
+    } else {
+        usize::MAX
+    };
     let weight = response.total_weight(&rows, &tags);
     let twig_rows = twig::most_rows(ground, &response);
-    let whole = Whole { ground, response, rows: count, weight, any_split_of_two, twig_rows, grain, exec };
+    let may_shortlist =
+        task.features.is_none() && ground.has_bounds() && (ground.racks.is_some() || ground.by_row.is_some());
+    let whole = Whole {
+        ground,
+        response,
+        rows: count,
+        weight,
+        any_split_of_two,
+        may_shortlist,
+        twig_rows,
+        grain,
+        exec,
+    };
     let nursery = Nursery::default();
     nursery.plant(Shoot {
         rows,

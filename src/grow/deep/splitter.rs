@@ -11,6 +11,7 @@ use super::finder::{Finder, Gap};
 use super::pieces::{Piece, Shoot, Start, Whole};
 use super::question::Question;
 use super::response::Figures;
+use super::shortlist::Shortlist;
 use super::stored::Stored;
 use super::summary::Summary;
 use super::twig::{self, Growing, Twig};
@@ -29,7 +30,7 @@ use crate::{Exec, Result, dispatch};
 /// Looks for an interrupt after about this many rows have been searched.
 const CHECK_EVERY: usize = 1 << 20;
 /// A node with fewer rows times features than this is not worth sharing among threads.
-const PARALLEL_WORK: f64 = 16_384.0;
+const PARALLEL_WORK: f64 = 4096.0;
 
 /// One thread's memory. No result depends on what it last held.
 #[derive(Default)]
@@ -41,6 +42,7 @@ pub struct Scratch {
     medians: Medians,
     stored: Stored,
     finder: Finder,
+    shortlist: Shortlist,
     figures: Figures,
     twig: Twig,
     /// For each split so far.
@@ -135,7 +137,7 @@ impl DeepSplitter<'_> {
     fn plan<S: Simd>(&mut self, simd: S, range: Range<usize>, start: &Start) -> Result<Option<Plan>> {
         let Whole { ground: ground @ Ground { growth, columns, data, by_row, .. }, response, exec, .. } =
             self.whole;
-        let Scratch { spare, sides, deck, summary, medians, stored, finder, .. } = &mut *self.work;
+        let Scratch { spare, sides, deck, summary, medians, stored, finder, shortlist, .. } = &mut *self.work;
         let (rows, tags) = (&self.rows[range.clone()], &mut self.tags);
         summary.set(simd, response, rows, &tags[range.clone()], growth.thresholds != Thresholds::Random);
         if growth.criterion == Criterion::Absolute {
@@ -144,7 +146,10 @@ impl DeepSplitter<'_> {
         let subspace = response.task.features;
         let features = subspace.map_or(columns.len(), <[u32]>::len);
         let wanted = growth.max_features.unwrap_or(usize::MAX).min(features);
-        by_row.iter().for_each(|by_row| stored.set(by_row, rows, wanted));
+        let any_will_do = rows.len() == 2 && self.whole.any_split_of_two;
+        let may_list = self.whole.may_shortlist && summary.spread.is_empty() && !any_will_do;
+        let has_bounds = may_list && ground.racks.as_ref().is_some_and(|racks| rows.len() >= racks.from_rows);
+        by_row.iter().for_each(|by_row| stored.set(by_row, rows, if has_bounds { 1 } else { wanted }));
         let least_weight = growth.min_weight_fraction_leaf * self.whole.weight * summary.weight_scale;
         let question = Question {
             thresholds: growth.thresholds,
@@ -169,7 +174,10 @@ impl DeepSplitter<'_> {
         let lacks = |feature: u32| {
             by_row.as_ref().is_some_and(|by_row| stored.lacks(by_row, columns, feature as usize, rows))
         };
-        if let Some(helpers) = self.helpers
+        if may_list && shortlist.search(&question, finder, deck, (exec, self.helpers.is_some()))? {
+            next = features;
+            exec.check()?;
+        } else if let Some(helpers) = self.helpers
             && rows.len() > 64
             && (rows.len() * wanted) as f64 * by_row.as_ref().map_or(1.0, |by_row| by_row.effort)
                 >= PARALLEL_WORK
@@ -179,7 +187,6 @@ impl DeepSplitter<'_> {
             next = wanted;
             search_together(&question, &drawn, &mut tally, finder, helpers, exec)?;
         }
-        let any_will_do = rows.len() == 2 && self.whole.any_split_of_two;
         while next < features && !(tally.varied && (tally.counted >= wanted || any_will_do)) {
             // So many are searched whatever they turn out to hold.
             let end = features

@@ -14,6 +14,8 @@ pub struct ByRow {
     /// (feature, rank).
     entries: Vec<(u32, u32)>,
     is_sparse: Vec<bool>,
+    /// The other features.
+    pub dense: Vec<u32>,
     /// The time that a search of every column takes, as a share of that for dense ones.
     pub effort: f64,
 }
@@ -33,8 +35,8 @@ impl ByRow {
         for (feature, entries) in lists() {
             (is_sparse[feature as usize], stored) = (true, stored + entries.len());
         }
-        let dense = is_sparse.iter().filter(|&&is_sparse| !is_sparse).count();
-        if dense == columns.len() {
+        let dense: Vec<u32> = (0..columns.len() as u32).filter(|&at| !is_sparse[at as usize]).collect();
+        if dense.len() == columns.len() {
             return Ok(None);
         }
         room::ensure(8.0 * (stored + rows) as f64, || "Listing the values of X by row".into())?;
@@ -50,8 +52,8 @@ impl ByRow {
             }
         }
         starts.pop();
-        let effort = (dense as f64 + ENTRY_COST * stored as f64 / rows as f64) / columns.len() as f64;
-        Ok(Some(Self { starts, entries: by_row, is_sparse, effort }))
+        let effort = (dense.len() as f64 + ENTRY_COST * stored as f64 / rows as f64) / columns.len() as f64;
+        Ok(Some(Self { starts, entries: by_row, is_sparse, dense, effort }))
     }
 
     #[inline(always)]
@@ -114,6 +116,20 @@ impl Stored {
         self.is_dealt
     }
 
+    /// Each feature that was dealt an entry, with the rank of one of them.
+    #[inline(always)]
+    pub fn features(&self) -> impl Iterator<Item = (u32, u32)> {
+        self.links.iter().filter(|link| link.next == 0).map(|link| (link.feature, link.rank))
+    }
+
+    /// The places and ranks that a feature was dealt.
+    #[inline(always)]
+    pub fn dealt(&self, feature: usize) -> impl Iterator<Item = (u32, u32)> {
+        let link = |at: u32| self.links.get((at as usize).wrapping_sub(1));
+        std::iter::successors(link(self.heads[feature]), move |last| link(last.next))
+            .map(|link| (link.place, link.rank))
+    }
+
     #[inline(always)]
     fn place(&self, row: u32, rows: &[u32]) -> Option<u32> {
         let place = self.place_of_row[row as usize];
@@ -136,11 +152,7 @@ impl Stored {
     pub fn find(&self, feature: usize, entries: &[(u32, u32)], rows: &[u32], found: &mut Vec<(u32, u32)>) {
         found.clear();
         if self.is_dealt {
-            let mut at = self.heads[feature];
-            while let Some(link) = self.links.get((at as usize).wrapping_sub(1)) {
-                found.push((link.place, link.rank));
-                at = link.next;
-            }
+            self.dealt(feature).for_each(|entry| found.push(entry));
         } else if entries.len() > 16 * rows.len() {
             intersect(entries, 0, rows, |place, rank| found.push((place as u32, rank)));
         } else {

@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use crate::data::Target;
 use crate::data::bins::{Bins, Edges};
+use crate::data::codes::Codes;
+use crate::data::ranks::RankedColumn;
 use crate::grow::binned::{Exact, ExactTree, Grower, Interactions, Memory, Rules, Shard};
 use crate::grow::deep::{Ground, Task, Thresholds};
 use crate::kernel::cells::{COPIES, scatter_moments};
@@ -18,6 +20,8 @@ use crate::{Exec, Result, dispatch};
 const FROM_ROWS: usize = 1024;
 /// Scanning a node's cell costs as much as adding this many rows to one.
 const CELL_COST: usize = 3;
+/// On ranks, a value other than zero costs no more than adding this many.
+const ENTRY_COST: usize = 4;
 const MOST_CELLS: usize = 1 << 20;
 const MOST_SPLITS: usize = 255;
 
@@ -38,6 +42,8 @@ impl Histograms {
             && splits <= MOST_SPLITS
             && cells <= MOST_CELLS
             && CELL_COST * splits * cells <= (splits.ilog2() as usize + 1) * rows * columns.len()
+            && CELL_COST * splits * cells
+                <= (splits.ilog2() as usize + 1) * ENTRY_COST * unusual(columns, rows)
     }
 
     pub fn new(Ground { data, growth, columns, evidence, .. }: &Ground, exec: &Exec) -> Result<Self> {
@@ -126,6 +132,24 @@ impl Histograms {
         tree.grown_by_gain = growth.size.max_leaves.is_some();
         Ok(Some(tree))
     }
+}
+
+/// How many values are not zero. A sparse table and its dense copy have the same count.
+fn unusual(columns: &[RankedColumn], rows: usize) -> usize {
+    fn others<T: Copy + Into<u32>>(ranks: &[T], zero: u32) -> usize {
+        dispatch!(_ => ranks.iter().map(|&rank| u32::from(rank.into() != zero)).sum::<u32>() as usize)
+    }
+    let count = |column: &RankedColumn| {
+        let zero = column.values.partition_point(|&value| value < 0.0);
+        match (&column.ranks, zero as u32) {
+            _ if column.values.get(zero) != Some(&0.0) => rows,
+            (Codes::Bytes(ranks), zero) => others(ranks, zero),
+            (Codes::Words(ranks), zero) => others(ranks, zero),
+            (Codes::Ints(ranks), zero) => others(ranks, zero),
+            (Codes::Sparse { entries, .. }, _) => entries.len(),
+        }
+    };
+    columns.iter().map(count).sum()
 }
 
 fn target(task: Task, row: usize) -> f64 {
