@@ -4,6 +4,7 @@ mod abreast;
 mod bitmap;
 mod blend;
 mod cells;
+mod climb;
 mod crew;
 mod fill;
 mod keys;

@@ -4,7 +4,7 @@ use super::*;
 use crate::kernel::flock::{self, Flock};
 use crate::kernel::rank::{Float, Ladder, Rungs};
 use crate::kernel::splits::{Child, Rule, Splits, Test};
-use crate::kernel::walk::{Block, walk};
+use crate::kernel::walk::{ABREAST, Block, walk, walk_abreast};
 
 /// Two numbers, then codes whose sets are kept as bits, then codes whose sets are listed.
 const WIDTH: usize = 4;
@@ -105,6 +105,18 @@ fn every_row_reaches_its_leaf_in_every_tree() {
     let counts = [0, 1, 2, 7, 8, 9, 127, 128, 129, 135, 137, 257];
     for_each_of(&counts, check::<f32>);
     for_each_of(&counts, check::<f64>);
+}
+
+#[test]
+fn rows_abreast_reach_the_same_leaves() {
+    for_each_of(&[0, 1, 5, 90], |splits, rng| {
+        for has_missing in [false, true] {
+            let (naive, rows) = (Naive::new(rng, splits, 2), table::<f64>(rng, ABREAST, has_missing));
+            let values = [0, 1].map(|feature| std::array::from_fn(|row| rows[row * WIDTH + feature]));
+            let leaves: Vec<_> = rows.chunks(WIDTH).map(|row| naive.leaf(row)).collect();
+            assert_eq!(walk_abreast(&naive.packed(), &values, has_missing)[..], leaves);
+        }
+    });
 }
 
 #[test]
