@@ -1,6 +1,7 @@
 //! Each feature as ranks among its distinct values, so that deep trees lose no resolution.
 
 mod bytes;
+mod sorted;
 
 use super::Dataset;
 use super::codes::Codes;
@@ -9,6 +10,7 @@ use super::distinct::Distinct;
 use super::features::Values;
 use crate::kernel::order::{SIGN, Sorter, counts_to_starts, find_buckets, floors};
 use crate::{Exec, Result, room};
+use sorted::Sorted;
 
 /// A column of up to so many values is sorted whole, however few of them differ.
 const SHORT: usize = 512;
@@ -16,8 +18,7 @@ const SHORT: usize = 512;
 pub struct RankedColumn {
     /// A missing value has the rank `values.len()`.
     pub ranks: Codes,
-    /// The distinct values, ascending.
-    pub values: Box<[f64]>,
+    pub values: Sorted,
 }
 
 impl RankedColumn {
@@ -29,9 +30,10 @@ impl RankedColumn {
     /// A threshold between two ranks, of which the higher may be that of missing values.
     #[inline(always)]
     pub fn threshold(&self, below: u32, above: u32) -> f64 {
-        self.values
-            .get(above as usize)
-            .map_or(f64::INFINITY, |&above| between(self.values[below as usize], above))
+        if above >= self.missing() {
+            return f64::INFINITY;
+        }
+        between(self.values.at(below as usize), self.values.at(above as usize))
     }
 }
 
@@ -45,18 +47,18 @@ pub fn rank_columns(data: &Dataset, exec: &Exec) -> Result<Vec<RankedColumn>> {
                 short.values.resize(rows, 0.0);
                 view.read(&columns.rows, &mut short.values);
                 let values = short.rank();
-                RankedColumn { ranks: Codes::dense(short.ranks.clone()), values }
+                RankedColumn { ranks: Codes::dense(short.ranks.clone()), values: values.into() }
             }
             Values::Dense(view) => {
                 exec.check()?;
                 // Sorting takes this much for a moment, on each thread.
                 room::ensure(40.0 * (rows * workers) as f64, || "Ranking the values of X".into())?;
                 let (values, ranks) = rank(&view.to_vec(&columns.rows), exec)?;
-                RankedColumn { ranks: Codes::dense(ranks), values }
+                RankedColumn { ranks: Codes::dense(ranks), values: values.into() }
             }
             Values::Sparse([]) => RankedColumn {
                 ranks: Codes::Sparse { entries: Box::new([]), zero: 0 },
-                values: Box::new([0.0]),
+                values: Sorted::Double(Box::new([0.0])),
             },
             Values::Sparse(entries) => {
                 short.values.clear();
@@ -72,7 +74,7 @@ pub fn rank_columns(data: &Dataset, exec: &Exec) -> Result<Vec<RankedColumn>> {
                 }
                 let zero = short.ranks[short.ranks.len() - 1];
                 let entries = entries.iter().map(|entry| entry.0).zip(short.ranks.iter().copied());
-                RankedColumn { ranks: Codes::sparse(entries, zero, rows), values }
+                RankedColumn { ranks: Codes::sparse(entries, zero, rows), values: values.into() }
             }
         })
     };
@@ -83,7 +85,7 @@ pub fn rank_columns(data: &Dataset, exec: &Exec) -> Result<Vec<RankedColumn>> {
             let count = counts.next_if(|count| count.0 == feature).map(|count| Ok(count.1));
             ranked.push(count.unwrap_or_else(|| rank_column(feature, &mut short))?);
         }
-        let bytes = ranked.iter().map(|column| 8 * column.values.len() + column.ranks.bytes()).sum();
+        let bytes = ranked.iter().map(|column| column.values.bytes() + column.ranks.bytes()).sum();
         room::ensure_next_steps(bytes, exec, "ranking the values of X").map(|()| ranked)
     })?;
     let mut all = Vec::with_capacity(data.features.count());

@@ -3,7 +3,7 @@
 //! They are free of branches and calls, so loops over them vectorise.
 
 /// Adding this to a float under 2^51 leaves the nearest integer in the low bits.
-pub(super) const ROUNDER: f64 = 6_755_399_441_055_744.0;
+pub const ROUNDER: f64 = 6_755_399_441_055_744.0;
 
 const LN_2_HIGH: f64 = 0.693_147_180_369_123_8;
 const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;

@@ -64,5 +64,5 @@ fn rank_bytes(mut bytes: Vec<u8>) -> RankedColumn {
     if values.len() <= usize::from(high) {
         bytes.iter_mut().for_each(|byte| *byte = ranks[usize::from(*byte)]);
     }
-    RankedColumn { ranks: Codes::Bytes(bytes), values: values.into() }
+    RankedColumn { ranks: Codes::Bytes(bytes), values: values.into_boxed_slice().into() }
 }

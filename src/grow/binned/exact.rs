@@ -7,7 +7,6 @@ use super::decider::{Decider, Node};
 use super::search::Choice;
 use super::splitter::BinnedSplitter;
 use super::{Grower, Memory, Shard};
-use crate::data::cuts::between;
 use crate::data::ranks::RankedColumn;
 use crate::grow::{Cut, Division, Splitter, grow};
 use crate::kernel::cells::{COUNT, SUMS, WEIGHT};
@@ -99,18 +98,16 @@ impl ExactSplitter<'_> {
     /// A node's split by ranks as one by values, midway between those that the node has.
     fn rule(&self, node: &Node) -> Rule {
         let Choice { cut, left, .. } = node.choice.as_ref().expect("a node with a gain");
-        let values = &self.exact.columns[cut.feature].values;
+        let column @ RankedColumn { values, .. } = &self.exact.columns[cut.feature];
         let division = match &cut.division {
             Division::Levels(sides) => Division::Levels(
-                [0, 1].map(|side| sides[side].iter().map(|&rank| values[rank as usize] as u32).collect()),
+                [0, 1].map(|side| sides[side].iter().map(|&rank| values.at(rank as usize) as u32).collect()),
             ),
             Division::Threshold(threshold) => {
                 let below = (*threshold as usize).min(values.len() - 1);
                 let counts = self.counts(node, cut.feature);
                 let above = counts[..values.len()].partition_point(|&count| count <= counts[below]);
-                Division::Threshold(
-                    values.get(above).map_or(f64::INFINITY, |&above| between(values[below], above)),
-                )
+                Division::Threshold(column.threshold(below as u32, above as u32))
             }
         };
         Cut { division, ..*cut }.rule(2.0 * left[WEIGHT] <= node.total[WEIGHT])

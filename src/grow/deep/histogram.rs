@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::ahead::Ahead;
 use super::question::Question;
 use super::summary::{Summary, first};
 use crate::data::codes::Codes;
@@ -13,9 +14,10 @@ use crate::kernel::cells::{COPIES, Cell, Prefixes, SUMS, scatter, scatter_by_col
 #[derive(Default)]
 pub struct Histogram {
     pub places: Vec<u32>,
-    /// Both are clear between columns.
+    /// All three are clear between columns.
     cells: Vec<Cell>,
     sums: Vec<f64>,
+    words: Vec<u64>,
     pub prefixes: Prefixes,
     /// The cells of the columns that were filled by rank, until they are accumulated, and each
     /// one's part of them.
@@ -30,9 +32,26 @@ impl Histogram {
     }
 
     /// Sums the node's rows into their places. If only some rows are `listed`, all the
-    /// others go to the place after theirs.
+    /// others go to the place after theirs. The column `ahead` may be fetched meanwhile.
     #[inline(always)]
-    pub fn fill<S: Simd>(&mut self, simd: S, summary: &Summary, count: usize, listed: Option<&[(u32, u32)]>) {
+    pub fn fill<S: Simd>(
+        &mut self,
+        simd: S,
+        summary: &Summary,
+        count: usize,
+        listed: Option<&[(u32, u32)]>,
+        ahead: Option<Ahead>,
+    ) {
+        if summary.is_packed {
+            return summary.packed.fill(
+                simd,
+                &self.places[..summary.cells().len()],
+                count,
+                &mut self.words,
+                &mut self.prefixes,
+                ahead,
+            );
+        }
         let (cells, rows, places) =
             (first(&mut self.cells, count.next_multiple_of(4)), summary.cells(), &self.places[..]);
         if listed.is_none() && summary.spread.len() == rows.len() {
@@ -48,9 +67,15 @@ impl Histogram {
             self.prefixes.sums_mut().0.iter_mut().zip(sums).for_each(|(out, sum)| *out = std::mem::take(sum));
             return self.prefixes.accumulate_sums(simd, count);
         }
-        match listed {
-            None => scatter(simd, places, rows, cells),
-            Some(entries) => {
+        match (listed, ahead) {
+            (None, None) => scatter(simd, places, rows, cells),
+            (None, Some(ahead)) => {
+                for ((&place, &cell), &row) in places.iter().zip(rows).zip(ahead.rows) {
+                    ahead.fetch(row);
+                    scatter(simd, &[place], &[cell], cells);
+                }
+            }
+            (Some(entries), _) => {
                 let mut rest = summary.total_cell;
                 for (&(row, _), &place) in entries.iter().zip(places) {
                     cells[place as usize] += rows[row as usize];

@@ -1,10 +1,12 @@
 //! Grows trees on ranks, one column at a time.
 
 mod absolute;
+mod ahead;
 mod deck;
 mod finder;
 mod histogram;
 pub(super) mod ladder;
+mod packed;
 mod pieces;
 mod question;
 mod racks;
@@ -130,6 +132,9 @@ pub struct Ground<'a> {
     /// None if no column is sparse.
     by_row: Option<ByRow>,
     racks: Option<Racks>,
+    is_all_plain: bool,
+    /// Whether the ranks are too many for the nearer caches.
+    is_far: bool,
 }
 
 /// What one tree is fitted to. Multiplying by a unit restores the user's.
@@ -169,7 +174,9 @@ impl<'a> Ground<'a> {
         let evidence =
             Evidence::gather(&described, &data.target, data.weights.as_deref(), data.rows().len(), exec)?;
         let by_row = ByRow::new(&columns, data.rows().len())?;
-        Ok(Self { data, growth, columns, evidence, by_row, racks: None })
+        let is_all_plain = by_row.is_none() && evidence.iter().all(Option::is_none);
+        let is_far = ahead::are_far(&columns);
+        Ok(Self { data, growth, columns, evidence, by_row, racks: None, is_all_plain, is_far })
     }
 
     /// Whether every node searches all features, by a score that can be bounded.
@@ -242,11 +249,12 @@ impl<'a> Ground<'a> {
         let column = &self.columns[rule.feature];
         let way = match &rule.test {
             Test::Threshold(threshold) => {
-                let up_to = column.values.partition_point(|value| value <= threshold) as u32;
+                let up_to = column.values.first_over(0..column.values.len(), *threshold) as u32;
                 Way::Between(up_to - 1, column.missing() - u32::from(!rule.missing_right))
             }
             Test::Levels(codes) => {
-                let named = column.values.iter().map(|&code| codes.binary_search(&(code as u32)).is_ok());
+                let named = (0..column.values.len())
+                    .map(|rank| codes.binary_search(&(column.values.at(rank) as u32)).is_ok());
                 Way::Table(named.chain([false]).map(|named| named != rule.missing_right).collect())
             }
         };

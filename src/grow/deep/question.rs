@@ -1,6 +1,7 @@
 //! The node being searched, and how its cuts are scored.
 
 use super::absolute::Medians;
+use super::ahead::Ahead;
 use super::stored::Stored;
 use super::summary::Summary;
 use super::{Ground, Thresholds};
@@ -34,6 +35,11 @@ pub struct Question<'a> {
 impl Question<'_> {
     pub fn criterion(&self) -> Criterion {
         self.ground.growth.criterion
+    }
+
+    #[inline(always)]
+    pub fn ahead(&self, feature: u32) -> Option<Ahead<'_>> {
+        self.ground.is_far.then(|| Ahead::new(&self.ground.columns[feature as usize], self.rows))?
     }
 
     pub fn order(&self, feature: usize) -> Order {
@@ -93,7 +99,9 @@ impl Question<'_> {
     /// Whether several columns can be searched side by side.
     #[inline(always)]
     pub fn may_go_abreast(&self) -> bool {
-        self.summary.is_few && self.summary.spread.is_empty() && self.is_plain_variance()
+        self.summary.is_few
+            && (self.summary.has_one_lane() || self.summary.is_bytewise)
+            && self.is_plain_variance()
     }
 
     #[inline(always)]
@@ -105,7 +113,7 @@ impl Question<'_> {
     /// without first finding the node's range. This is the most values for which that holds.
     #[inline(always)]
     pub fn most_by_rank(&self) -> usize {
-        if self.summary.is_few || !self.summary.spread.is_empty() || self.criterion() == Criterion::Absolute {
+        if self.summary.is_few || !self.summary.has_one_lane() || self.criterion() == Criterion::Absolute {
             return 0;
         }
         match self.thresholds {

@@ -139,7 +139,13 @@ impl DeepSplitter<'_> {
             self.whole;
         let Scratch { spare, sides, deck, summary, medians, stored, finder, shortlist, .. } = &mut *self.work;
         let (rows, tags) = (&self.rows[range.clone()], &mut self.tags);
-        summary.set(simd, response, rows, &tags[range.clone()], growth.thresholds != Thresholds::Random);
+        summary.set(
+            simd,
+            response,
+            rows,
+            &tags[range.clone()],
+            [growth.thresholds != Thresholds::Random, ground.is_all_plain],
+        );
         if growth.criterion == Criterion::Absolute {
             medians.set(response.task.target, rows, summary);
         }
@@ -147,7 +153,7 @@ impl DeepSplitter<'_> {
         let features = subspace.map_or(columns.len(), <[u32]>::len);
         let wanted = growth.max_features.unwrap_or(usize::MAX).min(features);
         let any_will_do = rows.len() == 2 && self.whole.any_split_of_two;
-        let may_list = self.whole.may_shortlist && summary.spread.is_empty() && !any_will_do;
+        let may_list = self.whole.may_shortlist && summary.has_one_lane() && !any_will_do;
         let has_bounds = may_list && ground.racks.as_ref().is_some_and(|racks| rows.len() >= racks.from_rows);
         by_row.iter().for_each(|by_row| stored.set(by_row, rows, if has_bounds { 1 } else { wanted }));
         let least_weight = growth.min_weight_fraction_leaf * self.whole.weight * summary.weight_scale;

@@ -3,9 +3,11 @@
 //! Each node picks its own scale, so neither an outlier elsewhere nor the range of the
 //! weights costs it precision.
 
+use super::packed::{MOST_DRAWS, Packed};
 use super::response::{Response, draws_of_class};
 use crate::data::{Labels, Target};
 use crate::kernel::Simd;
+use crate::kernel::abreast::{PACKED_CLASSES, packed};
 use crate::kernel::cells::{COPIES, Cell, SUMS, WEIGHT};
 use crate::kernel::keys::gather;
 use crate::kernel::math::{float, fold, larger, round, scale_under, sum};
@@ -23,6 +25,11 @@ pub struct Summary {
     /// Empty if the cells' one sum is enough. Otherwise each output's rows, end to end: the
     /// lane of sums that a row adds to, and how much.
     pub spread: Vec<(u32, f64)>,
+    /// Whether this describes the rows, instead of the cells and `spread`.
+    pub is_packed: bool,
+    pub packed: Packed,
+    /// Whether a few rows have several lanes, which the cells' sums hold as bytes.
+    pub is_bytewise: bool,
     /// The node's totals, by lane.
     pub total: Vec<f64>,
     /// Where each output's lanes end, for classes.
@@ -54,6 +61,11 @@ impl Summary {
         &self.cells[..self.rows]
     }
 
+    #[inline(always)]
+    pub fn has_one_lane(&self) -> bool {
+        self.total.len() == SUMS + 1
+    }
+
     /// The fall in weighted impurity that a score stands for, in the task's units.
     #[inline(always)]
     pub fn gain(&self, criterion: Criterion, score: f64) -> f64 {
@@ -75,9 +87,16 @@ impl Summary {
         (value - self.centre) * self.value_scale
     }
 
-    /// The rows must not all have the same target.
+    /// The rows must not all have the same target. Packed rows suit only dense columns and thresholds.
     #[inline(always)]
-    pub fn set<S: Simd>(&mut self, simd: S, response: &Response, rows: &[u32], tags: &[u32], may_pair: bool) {
+    pub fn set<S: Simd>(
+        &mut self,
+        simd: S,
+        response: &Response,
+        rows: &[u32],
+        tags: &[u32],
+        [may_pair, may_pack]: [bool; 2],
+    ) {
         let (task, criterion) = (&response.task, response.impurity.criterion);
         let may_pair = may_pair
             && task.weights.is_none()
@@ -90,6 +109,7 @@ impl Summary {
             (rows.len(), bits, 1.0, 1.0, 0.0);
         self.lane_share =
             if response.two_classes.is_some() { 2.0 } else { 1.0 / task.target.outputs() as f64 };
+        (self.is_packed, self.is_bytewise) = (false, false);
         self.spread.clear();
         self.ends.clear();
         self.total.resize(SUMS + 1, 0.0);
@@ -100,6 +120,12 @@ impl Summary {
             }
             let [first, second] = [draws_of_class(tags, 0), draws_of_class(tags, 1)];
             self.total_cell = Cell::new(second.into(), (first + second).into(), rows.len() as i64, bits);
+        } else if let Target::Classes(outputs) = task.target
+            && let [labels] = &outputs[..]
+            && (may_pack && !self.is_few && task.weights.is_none())
+            && let draws @ ..=MOST_DRAWS = tags.iter().map(|tag| tag >> 1).sum()
+        {
+            self.set_packed(labels, rows, tags, draws);
         } else {
             self.set_weights(simd, task.weights, rows, tags);
             match task.target {
@@ -118,8 +144,22 @@ impl Summary {
         self.ends.push(self.total.len());
         let [count, weight, sum] = self.total_cell.totals(bits);
         (self.total[0], self.total[WEIGHT]) = (count, weight);
-        if self.spread.is_empty() {
+        if self.has_one_lane() {
             self.total[SUMS] = sum;
+        }
+    }
+
+    #[inline(always)]
+    fn set_packed(&mut self, Labels { labels, classes }: &Labels, rows: &[u32], tags: &[u32], draws: u32) {
+        self.total.truncate(SUMS);
+        self.packed.set((labels, *classes), rows, tags, draws, &mut self.total);
+        self.total_cell =
+            Cell::new(self.total[SUMS + 1] as i64, draws.into(), rows.len() as i64, self.count_bits);
+        self.is_packed = self.total.len() > SUMS + 2;
+        if !self.is_packed {
+            self.packed.set_cells(tags, self.count_bits, &mut self.cells);
+            self.lane_share = 2.0;
+            self.total.pop();
         }
     }
 
@@ -195,8 +235,15 @@ impl Summary {
                 rows.iter().for_each(|&row| lane_of_class[labels[row as usize] as usize] = 0);
             }
         }
+        self.is_bytewise =
+            self.is_few && outputs.len() == 1 && (3..=PACKED_CLASSES).contains(&(self.total.len() - SUMS));
         for (cell, (&weight, &(lane, _))) in self.cells.iter_mut().zip(weights.iter().zip(&self.spread)) {
-            *cell = Cell::new(if lane == 1 { weight } else { 0 }, weight, 1, self.count_bits);
+            let sum = if self.is_bytewise {
+                packed(lane as usize, weight as u32)
+            } else {
+                weight * i64::from(lane == 1)
+            };
+            *cell = Cell::new(sum, weight, 1, self.count_bits);
         }
         if outputs.len() == 1 && self.total.len() == SUMS + 2 {
             self.lane_share = 2.0;

@@ -140,9 +140,9 @@ fn unusual(columns: &[RankedColumn], rows: usize) -> usize {
         dispatch!(_ => ranks.iter().map(|&rank| u32::from(rank.into() != zero)).sum::<u32>() as usize)
     }
     let count = |column: &RankedColumn| {
-        let zero = column.values.partition_point(|&value| value < 0.0);
+        let zero = column.values.first_over(0..column.values.len(), 0f64.next_down());
         match (&column.ranks, zero as u32) {
-            _ if column.values.get(zero) != Some(&0.0) => rows,
+            _ if zero == column.values.len() || column.values.at(zero) != 0.0 => rows,
             (Codes::Bytes(ranks), zero) => others(ranks, zero),
             (Codes::Words(ranks), zero) => others(ranks, zero),
             (Codes::Ints(ranks), zero) => others(ranks, zero),

@@ -63,8 +63,10 @@ impl Finder {
         if varying == 0 {
             return 0;
         }
-        let (score, lanes) =
-            self.abreast.score(simd, varying, node.summary.cells(), &node.summary.total, node.least);
+        let summary = node.summary;
+        self.abreast.is_packed = summary.is_bytewise;
+        let total = summary.total_cell.totals(summary.count_bits);
+        let (score, lanes) = self.abreast.score(simd, varying, summary.cells(), &total, node.least);
         if score > self.to_beat() {
             let lane = lanes.trailing_zeros() as usize;
             let Winner { cut, missing_right, left_weight } = self.abreast.winner(lane, score);

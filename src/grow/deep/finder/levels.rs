@@ -36,7 +36,7 @@ impl Finder {
             // A column of ids has only pooled levels, and must not crowd out the others.
             return if evidence.doubt() == 1.0 { Look::Chance } else { Look::Constant };
         }
-        self.histogram.fill(simd, node.summary, self.levels.len(), None);
+        self.histogram.fill(simd, node.summary, self.levels.len(), None, None);
         let squares = if evidence.is_tested() {
             *self.squares.get_or_insert_with(|| node.summary.squares())
         } else {

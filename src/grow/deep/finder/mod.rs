@@ -5,6 +5,7 @@ mod levels;
 mod ranks;
 
 use super::Thresholds;
+use super::ahead::Ahead;
 use super::histogram::Histogram;
 use super::question::Question;
 use super::summary::first;
@@ -23,6 +24,8 @@ use crate::kernel::scan::NO_SCORE;
 use crate::model::Criterion;
 pub use few::set_lane;
 pub use ranks::draw_threshold;
+
+const MANY_COLUMNS: usize = 128;
 
 /// The ranks on either side of a cut, whose threshold is yet to be looked up.
 pub type Gap = [u32; 2];
@@ -112,12 +115,16 @@ impl Finder {
     #[inline(always)]
     pub fn look_at<S: Simd>(&mut self, simd: S, node: &Question, features: &[u32]) -> [Look; COLUMNS] {
         let (mut looks, mut at) = ([Look::Varies; COLUMNS], 0);
+        // Among many columns, a small node seldom draws one that its ancestors have brought into the cache.
+        if node.summary.is_few && node.ground.columns.len() > MANY_COLUMNS {
+            features.iter().filter_map(|&feature| node.ahead(feature)).for_each(Ahead::fetch_all);
+        }
         let (by_rank, may_go_abreast) = (self.histogram.fill_by_rank(node, features), node.may_go_abreast());
         while at < features.len() {
             let plain = |feature: &&u32| node.ground.is_plain(**feature as usize);
             let run = if may_go_abreast { features[at..].iter().take_while(plain).count() } else { 0 };
-            // Side by side, the cost is that of a full set of columns.
-            if 5 * run >= node.rows.len() + 4 {
+            // Side by side, the cost is that of a full set of columns. One by one, it grows with the lanes.
+            if run * if node.summary.is_bytewise { 10 } else { 5 } >= node.rows.len() + 4 {
                 let varying = self.search_abreast(simd, node, &features[at..at + run]);
                 for (column, look) in looks[at..].iter_mut().enumerate() {
                     *look = if varying >> column & 1 == 0 { Look::Constant } else { Look::Varies };
@@ -129,7 +136,8 @@ impl Finder {
                 self.histogram.accumulate_by_rank(simd, node.summary, at);
                 self.search_every_rank(simd, node, features[at] as usize)
             } else {
-                self.look(simd, node, features[at] as usize)
+                let ahead = features.get(at + 1).and_then(|&next| node.ahead(next));
+                self.look(simd, node, features[at] as usize, ahead)
             };
             at += 1;
         }
@@ -137,7 +145,7 @@ impl Finder {
     }
 
     #[inline(always)]
-    fn look<S: Simd>(&mut self, simd: S, node: &Question, feature: usize) -> Look {
+    fn look<S: Simd>(&mut self, simd: S, node: &Question, feature: usize, ahead: Option<Ahead>) -> Look {
         let (rows, column) = (node.rows, &node.ground.columns[feature]);
         let mut listed = false;
         if let Codes::Sparse { entries, zero } = &column.ranks {
@@ -174,7 +182,7 @@ impl Finder {
         }
         match evidence {
             Some(evidence) => dispatch!(simd => self.search_levels(simd, node, feature, column, evidence)),
-            None => self.search_ranks(simd, node, feature, column, listed),
+            None => self.search_ranks(simd, node, feature, column, listed, ahead),
         }
     }
 
@@ -211,7 +219,7 @@ impl Finder {
                 right().for_each(|rank| goes_right[rank] = 1);
                 sides.set_with(self.best_keys.as_slice(), |rank| goes_right[rank as usize] != 0);
                 right().for_each(|rank| goes_right[rank] = 0);
-                levels.iter_mut().flatten().for_each(|rank| *rank = column.values[*rank as usize] as u32);
+                levels.iter_mut().flatten().for_each(|rank| *rank = column.values.at(*rank as usize) as u32);
                 (*cut, None)
             }
         }

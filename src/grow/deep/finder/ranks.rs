@@ -4,7 +4,7 @@
 //! and exact trees get a cell for each value. Other nodes spread their own range of ranks over
 //! a bounded number of cells, so cuts get finer with depth and any two values can be parted.
 
-use super::{Finder, Found, Histogram, Question, Thresholds, Way};
+use super::{Ahead, Finder, Found, Histogram, Question, Thresholds, Way};
 use crate::data::ranks::RankedColumn;
 use crate::grow::categories::Look;
 use crate::grow::deep::deck::share;
@@ -54,6 +54,7 @@ impl Finder {
         feature: usize,
         column: &RankedColumn,
         listed: bool,
+        ahead: Option<Ahead>,
     ) -> Look {
         let (count, missing, thresholds) = (node.rows.len(), column.missing(), node.thresholds);
         let (low, high, has_missing) = self.keys.span(simd, missing);
@@ -85,8 +86,7 @@ impl Finder {
             self.keys.place_on_grid(simd, (low, shift), (missing, cells), places);
             (Placing::Grid { low, shift }, cells as usize)
         };
-        if matches!(placing, Placing::Beside(..)) && !has_missing && !listed && node.summary.spread.is_empty()
-        {
+        if matches!(placing, Placing::Beside(..)) && !has_missing && !listed && node.summary.has_one_lane() {
             self.histogram.fill_two(simd, node.summary);
         } else {
             self.histogram.fill(
@@ -94,6 +94,7 @@ impl Finder {
                 node.summary,
                 cells + usize::from(has_missing),
                 listed.then_some(&self.entries),
+                ahead,
             );
         }
         let cuts = if let Placing::Beside(..) = placing { 1 } else { cells };
@@ -171,9 +172,9 @@ impl Finder {
 /// under it. An infinite end is cut off first.
 #[inline(always)]
 pub fn draw_threshold(column: &RankedColumn, low: u32, high: u32, share: f64) -> (u32, f64) {
-    let values = &column.values[low as usize..=high as usize];
-    let (first, last) = (values[0], values[values.len() - 1]);
+    let (values, low, high) = (&column.values, low as usize, high as usize);
+    let (first, last) = (values.at(low), values.at(high));
     let drawn = (first * (1.0 - share) + last * share).max(first);
-    let threshold = if drawn < last { drawn } else { values[values.len() - 2] };
-    (low + values.partition_point(|&value| value <= threshold) as u32 - 1, threshold)
+    let threshold = if drawn < last { drawn } else { values.at(high - 1) };
+    (values.first_over(low..high + 1, threshold) as u32 - 1, threshold)
 }
