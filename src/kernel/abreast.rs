@@ -121,6 +121,12 @@ impl Abreast {
         }
     }
 
+    /// Whether one lane's keys, as they were set, differ.
+    #[inline(always)]
+    pub fn varies(&self, lane: usize) -> bool {
+        self.keys[..self.rows].iter().any(|keys| keys[lane] != self.keys[0][lane])
+    }
+
     /// Takes some of another's rows, by their places there.
     #[inline(always)]
     pub fn set_from(&mut self, other: &Self, places: &[u8]) {

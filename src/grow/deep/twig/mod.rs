@@ -1,7 +1,7 @@
 //! Grows the whole of a small branch on a copy of its ranks.
 //!
 //! Most nodes of a full tree have a handful of rows, and fetching, summing and moving those costs
-//! more than the search. Here a node is a set of bits, and every feature has a lane.
+//! more than the search. Here a node is a set of bits, and every feature that varies has a lane.
 //!
 //! Invariant: the branch is the one that the splitter would have grown.
 
@@ -31,15 +31,15 @@ fn feature(response: &Response, place: usize) -> usize {
     response.task.features.map_or(place, |features| features[place] as usize)
 }
 
-/// Gives a random cut to each of some `lanes`, which hold the features from place `first` on.
+/// Gives a random cut to each of some `lanes`, which hold the features in these `places`.
 #[inline(always)]
-fn draw_cuts<S: Simd>(simd: S, whole: &Whole, node: &mut Abreast, first: usize, lanes: u32, seed: u64) {
+fn draw_cuts<S: Simd>(simd: S, whole: &Whole, node: &mut Abreast, places: &[u8], lanes: u32, seed: u64) {
     let [mut cuts, highs] = node.spans(simd);
     // Between neighbouring ranks, every threshold makes the same cut.
     let wide = (0..COLUMNS).fold(0, |wide, lane| wide | u32::from(highs[lane] - cuts[lane] > 1) << lane);
     for lane in each_row((lanes & wide).into()) {
         let (feature, low, high) =
-            (feature(&whole.response, first + lane), cuts[lane] as u32, highs[lane] as u32);
+            (feature(&whole.response, places[lane].into()), cuts[lane] as u32, highs[lane] as u32);
         cuts[lane] = draw_threshold(&whole.ground.columns[feature], low, high, share(seed, feature)).0 as i32;
     }
     node.try_only(cuts);
@@ -57,6 +57,9 @@ pub struct Twig {
     /// For each set of columns: the keys of the branch, and those of the node.
     blocks: Vec<[Abreast; 2]>,
     features: usize,
+    /// For each lane, its feature's place among the tree's. For each place, its lane's bit, or 0.
+    places: Vec<u8>,
+    bits: Vec<u64>,
     rows: [u32; MOST_ROWS],
     tags: [u32; MOST_ROWS],
     /// Classes count from 0.
@@ -77,9 +80,9 @@ struct Node {
     link: usize,
 }
 
-/// A split by the feature in some place among the tree's.
+/// A split by the feature in some lane.
 struct Choice {
-    place: usize,
+    lane: usize,
     winner: Winner,
     weight: f64,
 }
@@ -130,9 +133,17 @@ impl Twig {
             Target::Classes(outputs) => classes = number_classes(&outputs[0].labels, rows, &mut self.targets),
         }
         self.blocks.iter_mut().for_each(|[branch, _]| branch.is_packed = classes > Some(2));
+        self.places.clear();
+        self.bits.clear();
         for place in 0..self.features {
-            let column = &ground.columns[feature(response, place)];
-            set_lane(&mut self.blocks[place / COLUMNS][0], place % COLUMNS, column, rows);
+            let (column, lane) = (&ground.columns[feature(response, place)], self.places.len());
+            let branch = &mut self.blocks[lane / COLUMNS][0];
+            set_lane(branch, lane % COLUMNS, column, rows);
+            // Leaving a feature out pays only if it may empty a block.
+            let is_kept = self.features <= COLUMNS || branch.varies(lane % COLUMNS);
+            self.bits.push(u64::from(is_kept) << lane);
+            self.places.push(place as u8);
+            self.places.truncate(lane + usize::from(is_kept));
         }
     }
 
@@ -157,20 +168,21 @@ impl Twig {
         let (growth, seeds, mut places) = (whole.ground.growth, offspring(node.seed), [0; MOST_ROWS]);
         let places = &mut places[..node.rows.count_ones() as usize];
         places.iter_mut().zip(each_row(node.rows.into())).for_each(|(out, place)| *out = place as u8);
-        let Choice { place, winner: Winner { cut, missing_right, left_weight }, weight } =
+        let Choice { lane, winner: Winner { cut, missing_right, left_weight }, weight } =
             self.choose(simd, whole, places, node.seed)?;
-        let (keys, feature) = (&self.blocks[place / COLUMNS][0], feature(&whole.response, place));
+        let (keys, feature) =
+            (&self.blocks[lane / COLUMNS][0], feature(&whole.response, self.places[lane].into()));
         let column = &whole.ground.columns[feature];
         let (last, mut right, mut above) =
             (column.missing() - u32::from(missing_right == Some(false)), 0, u32::MAX);
         for &row in &*places {
-            let key = keys.key(row, place % COLUMNS);
+            let key = keys.key(row, lane % COLUMNS);
             right |= u32::from((key > cut) & (key <= last)) << row;
             above = above.min(key.wrapping_sub(cut + 1));
         }
         let mut drawn = None;
         if growth.thresholds == Thresholds::Random {
-            let keys = places.iter().map(|&row| keys.key(row, place % COLUMNS));
+            let keys = places.iter().map(|&row| keys.key(row, lane % COLUMNS));
             let (low, high) = keys.fold((u32::MAX, 0), |(low, high), key| {
                 (key.min(low), if key == column.missing() { high } else { key.max(high) })
             });
@@ -198,46 +210,46 @@ impl Twig {
             (reach, weight) =
                 (larger((self.targets[place] - centre).abs(), reach), weight + (self.tags[place] >> 1));
         }
-        if reach == 0.0 {
+        if reach == 0.0 || self.places.is_empty() {
             return None;
         }
-        let (weight, mut varying) = (f64::from(weight), 0);
-        for (block, [branch, node]) in self.blocks.iter_mut().enumerate() {
+        let (weight, used, mut varying) = (f64::from(weight), self.places.len().div_ceil(COLUMNS), 0);
+        for (block, [branch, node]) in self.blocks[..used].iter_mut().enumerate() {
             node.set_from(branch, places);
             varying |= u64::from(node.survey(simd)) << (COLUMNS * block);
         }
-        varying &= u64::MAX >> (MOST_FEATURES - self.features);
+        varying &= u64::MAX >> (MOST_FEATURES - self.places.len());
         if varying == 0 {
             return None;
         } else if let [first, second] = *places {
-            let place = self.first_drawn(varying, Some(seed));
-            let key = |row| self.blocks[place / COLUMNS][0].key(row, place % COLUMNS);
+            let lane = self.first_drawn(varying, Some(seed));
+            let key = |row| self.blocks[lane / COLUMNS][0].key(row, lane % COLUMNS);
             let lower = std::hint::select_unpredictable(key(first) < key(second), first, second);
-            let missing = whole.ground.columns[feature(&whole.response, place)].missing();
+            let missing = whole.ground.columns[feature(&whole.response, self.places[lane].into())].missing();
             let winner = Winner {
                 cut: key(lower),
                 missing_right: (key(first).max(key(second)) == missing).then_some(true),
                 left_weight: (self.tags[usize::from(lower)] >> 1).into(),
             };
-            return Some(Choice { place, winner, weight });
+            return Some(Choice { lane, winner, weight });
         }
         let wanted = growth.max_features.filter(|&wanted| wanted < self.features);
         if let Some(wanted) = wanted {
             let (mut drawn, mut turn) = (0, 0);
             self.deck.restart(self.features, seed);
             while turn < wanted || drawn & varying == 0 {
-                (drawn, turn) = (drawn | 1 << self.deck.place(turn), turn + 1);
+                (drawn, turn) = (drawn | self.bits[self.deck.place(turn) as usize], turn + 1);
             }
             varying &= drawn;
         }
         let total = self.set_cells(whole, places, (centre, reach), weight);
         let least = Least { count: growth.min_samples_leaf.max(1) as f64, weight: 0.0 };
         let (mut top, mut tied) = (NO_SCORE, 0);
-        for (block, [_, node]) in self.blocks.iter_mut().enumerate() {
+        for (block, [_, node]) in self.blocks[..used].iter_mut().enumerate() {
             let lanes = u32::from((varying >> (COLUMNS * block)) as u8);
             if lanes != 0 {
                 if growth.thresholds == Thresholds::Random {
-                    draw_cuts(simd, whole, node, COLUMNS * block, lanes, seed);
+                    draw_cuts(simd, whole, node, &self.places[COLUMNS * block..], lanes, seed);
                 }
                 let (score, lanes) = node.score(simd, lanes, &self.cells[..places.len()], &total, least);
                 let (old, new) = (tied * u64::from(score <= top), u64::from(lanes) * u64::from(score >= top));
@@ -248,8 +260,8 @@ impl Twig {
         if top == NO_SCORE {
             return None;
         }
-        let place = self.first_drawn(tied, wanted.is_none().then_some(seed));
-        Some(Choice { place, winner: self.blocks[place / COLUMNS][1].winner(place % COLUMNS, top), weight })
+        let lane = self.first_drawn(tied, wanted.is_none().then_some(seed));
+        Some(Choice { lane, winner: self.blocks[lane / COLUMNS][1].winner(lane % COLUMNS, top), weight })
     }
 
     /// Sets the statistics as a summary does, and returns their totals.
@@ -281,7 +293,7 @@ impl Twig {
         [places.len() as f64, weight, total as f64]
     }
 
-    /// Which of some features the node draws first. With a `seed`, it has drawn none yet.
+    /// Which of some lanes' features the node draws first. With a `seed`, it has drawn none yet.
     #[inline(always)]
     fn first_drawn(&mut self, some: u64, seed: Option<u64>) -> usize {
         if some.is_power_of_two() {
@@ -291,9 +303,9 @@ impl Twig {
         }
         let mut turn = 0;
         loop {
-            match self.deck.place(turn) as usize {
-                place if some >> place & 1 != 0 => return place,
-                _ => turn += 1,
+            match self.bits[self.deck.place(turn) as usize] & some {
+                0 => turn += 1,
+                bit => return bit.trailing_zeros() as usize,
             }
         }
     }
