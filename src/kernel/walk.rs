@@ -62,8 +62,13 @@ pub fn walk<F: Float>(trees: &[&Splits], block: Block<F>, rows: &[u32], leaves: 
 /// branch, and let the processor guess ahead.
 #[inline(always)]
 pub fn walk_alone(tree: &Splits, values: &[f64], has_missing: bool) -> u32 {
-    let (mut at, is_plain) = (0, !has_missing && !tree.has_levels());
-    while let Some(split) = tree.splits.get(at) {
+    if tree.is_empty() {
+        return 0;
+    }
+    let (mut at, is_plain) = (tree.splits.as_ptr(), !has_missing && !tree.has_levels());
+    loop {
+        // SAFETY: a row starts at the root and follows only links to splits.
+        let split = unsafe { &*at };
         let value = values[split.feature()];
         let goes_right =
             if is_plain { value > split.threshold } else { split.goes_right(value, &tree.levels) };
@@ -72,9 +77,8 @@ pub fn walk_alone(tree: &Splits, values: &[f64], has_missing: bool) -> u32 {
         if link < 0 {
             return !link as u32;
         }
-        at += link as usize / WORDS;
+        at = at.wrapping_byte_add(4 * link as usize);
     }
-    0
 }
 
 /// How many rows [`walk_abreast`] takes.

@@ -20,7 +20,7 @@ pub type Filter<'a> = dyn Fn(usize, usize) -> bool + Sync + 'a;
 const BLOCK_BYTES: usize = 3 << 19;
 /// With few rows, several trees are walked at once to make up this many pairs.
 const PAIRS: usize = 512;
-/// Fewer (tree, row) pairs than this take less time than waking a thread.
+/// Fewer (tree, row) pairs than this take less time than waking a thread. Four stored values count as one.
 const PARALLEL_PAIRS: usize = 8192;
 /// Sparse rows go together if there are so many, and they store under one value in so many.
 const FLOCK_ROWS: usize = 8;
@@ -28,6 +28,8 @@ const FLOCK_SPARSITY: usize = 8;
 /// A flock pays only in chains of splits. A row of zeros must be this deep on average, or be far
 /// deeper than in a balanced tree and take this many steps in all.
 const FLOCK_DEPTH: usize = 64;
+/// Putting a value in a flock takes as long as so many steps of a row alone.
+const FLOCK_ENTRY_STEPS: usize = 8;
 /// A flock goes down this many trees at once, so that their cache misses overlap.
 const FLOCK_TREES: usize = 32;
 /// A sparse row goes down fewer trees than this one after another.
@@ -76,7 +78,9 @@ pub(super) fn predict(
     exec: &Exec,
 ) -> Result<()> {
     let (rows, width) = (features.rows(), features.count());
-    let has_chains = features.sparse().is_some() && rows >= FLOCK_ROWS && has_chains(trees);
+    let stored =
+        features.sparse().map_or(0, |sparse| (0..rows).map(|row| sparse.columns_in(row).size_hint().0).sum());
+    let has_chains = features.sparse().is_some() && rows >= FLOCK_ROWS && has_chains(trees, stored / rows);
     let goes_abreast = features.sparse().is_some()
         && !(has_chains || features.has_recoded() || filter.is_some())
         && trees.len() < FEW_TREES
@@ -97,7 +101,7 @@ pub(super) fn predict(
         Some(_) => flock::MOST_ROWS,
         None => (BLOCK_BYTES / (width * if single { 4 } else { 8 })).clamp(8, 32_768),
     };
-    let parallel = rows * trees.len() >= PARALLEL_PAIRS;
+    let parallel = rows * trees.len() + stored / 4 >= PARALLEL_PAIRS;
     let blocks = rows.div_ceil(most).next_multiple_of(if parallel { exec.threads() } else { 1 });
     let block_rows = rows.div_ceil(blocks.max(1)).max(1);
     let scratch = PerWorker::new(exec);
@@ -124,7 +128,7 @@ pub(super) fn predict(
         .collect()
 }
 
-fn has_chains(trees: &[Arc<Tree>]) -> bool {
+fn has_chains(trees: &[Arc<Tree>], row_entries: usize) -> bool {
     let some = &trees[..trees.len().min(4)];
     if trees.iter().any(|tree| tree.splits().has_levels()) {
         return false;
@@ -133,6 +137,7 @@ fn has_chains(trees: &[Arc<Tree>]) -> bool {
     let balanced: usize = some.iter().map(|tree| (tree.splits().len() + 1).ilog2() as usize).sum();
     let counted = if 4 * depths >= 7 * balanced { trees.len() } else { 1 };
     depths * counted >= FLOCK_DEPTH * some.len()
+        && depths * trees.len() >= FLOCK_ENTRY_STEPS * row_entries * some.len()
 }
 
 impl Job<'_> {
