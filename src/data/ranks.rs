@@ -9,7 +9,7 @@ use super::cuts::{FEW_DISTINCT, between, from_ordered_bits, ordered_bits};
 use super::distinct::Distinct;
 use super::features::Values;
 use crate::kernel::order::{SIGN, Sorter, counts_to_starts, find_buckets, floors};
-use crate::{Exec, Result, room};
+use crate::{Exec, Result, dispatch, room};
 use sorted::Sorted;
 
 /// A column of up to so many values is sorted whole, however few of them differ.
@@ -25,6 +25,21 @@ impl RankedColumn {
     #[inline(always)]
     pub fn missing(&self) -> u32 {
         self.values.len() as u32
+    }
+
+    /// How many of its `rows` are not zero. A sparse table and its dense copy have the same count.
+    pub fn nonzeros(&self, rows: usize) -> usize {
+        fn others<T: Copy + Into<u32>>(ranks: &[T], zero: u32) -> usize {
+            dispatch!(_ => ranks.iter().map(|&rank| u32::from(rank.into() != zero)).sum::<u32>() as usize)
+        }
+        let zero = self.values.first_over(0..self.values.len(), 0f64.next_down());
+        match (&self.ranks, zero as u32) {
+            _ if zero == self.values.len() || self.values.at(zero) != 0.0 => rows,
+            (Codes::Bytes(ranks), zero) => others(ranks, zero),
+            (Codes::Words(ranks), zero) => others(ranks, zero),
+            (Codes::Ints(ranks), zero) => others(ranks, zero),
+            (Codes::Sparse { entries, .. }, _) => entries.len(),
+        }
     }
 
     /// A threshold between two ranks, of which the higher may be that of missing values.

@@ -83,7 +83,9 @@ impl Ladders {
     ) -> (usize, [usize; 4]) {
         let entries = &mut self.entries;
         entries.clear();
-        match (&column.ranks, numbering) {
+        let listed = column.ranks.as_sparse();
+        let ranks = listed.as_ref().unwrap_or(&column.ranks);
+        match (ranks, numbering) {
             (Codes::Sparse { entries: stored, .. }, None) => entries.extend(stored),
             (Codes::Sparse { entries: stored, .. }, Some(Numbering { places, .. })) => {
                 entries.extend(stored.iter().map(|&(row, rank)| (places[row as usize], rank)));
@@ -97,7 +99,7 @@ impl Ladders {
         let (missing, starts) = (column.values.len(), first(&mut self.starts, column.values.len() + 2));
         starts.fill(0);
         entries.iter().for_each(|entry| starts[entry.1 as usize] += 1);
-        let usual = match column.ranks {
+        let usual = match *ranks {
             Codes::Sparse { zero, .. } => zero as usize,
             _ => (0..=missing).max_by_key(|&rank| starts[rank]).expect("a rank"),
         };

@@ -108,12 +108,14 @@ impl Racks {
         // The best feature is searched anyway, and these by one thread.
         let (mut saved, mut values) = (-ROW_COST - FINE_COST * (1 + unbounded.len()) as f64, 0);
         for feature in (0..count as u32).filter(is_bounded) {
-            let (cost, stored) = match &ground.columns[feature as usize].ranks {
+            let column = &ground.columns[feature as usize];
+            let (cost, stored) = match &column.ranks {
                 Codes::Bytes(_) => (BYTE_COST, rows),
                 Codes::Sparse { entries, .. } => (ENTRY_COST, entries.len()),
                 _ => (FINE_COST, rows),
             };
-            (saved, values) = (saved + cost * stored as f64 / rows as f64, values + stored);
+            (saved, values) =
+                (saved + cost * stored as f64 / rows as f64, values + column.nonzeros(rows).min(stored));
         }
         if saved * rows as f64 <= 2.0 * values as f64 || rows >= NO_CUT as usize {
             return Ok(None);

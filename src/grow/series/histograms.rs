@@ -5,8 +5,6 @@ use std::ops::Range;
 
 use crate::data::Target;
 use crate::data::bins::{Bins, Edges};
-use crate::data::codes::Codes;
-use crate::data::ranks::RankedColumn;
 use crate::grow::binned::{Exact, ExactTree, Grower, Interactions, Memory, Rules, Shard};
 use crate::grow::deep::{Ground, Task, Thresholds};
 use crate::kernel::cells::{COPIES, scatter_moments};
@@ -20,8 +18,11 @@ use crate::{Exec, Result, dispatch};
 const FROM_ROWS: usize = 1024;
 /// Scanning a node's cell costs as much as adding this many rows to one.
 const CELL_COST: usize = 3;
-/// On ranks, a value other than zero costs no more than adding this many.
-const ENTRY_COST: usize = 4;
+/// A column costs a node as much as so many cells.
+const COLUMN_CELLS: usize = 24;
+/// What a level costs on sorted rows, in the same additions: for a row, and for a value other than zero.
+const ROW_COST: usize = 4;
+const ENTRY_COST: usize = 1;
 const MOST_CELLS: usize = 1 << 20;
 const MOST_SPLITS: usize = 255;
 
@@ -33,6 +34,7 @@ pub struct Histograms {
 impl Histograms {
     pub fn suit(Ground { data, growth, columns, .. }: &Ground) -> bool {
         let splits = growth.size.most_leaves() - 1;
+        let levels = splits.ilog2() as usize + 1;
         let (rows, cells) =
             (data.rows().len(), columns.iter().map(|column| column.values.len() + 1).sum::<usize>());
         (growth.criterion, growth.thresholds) == (Criterion::Variance, Thresholds::All)
@@ -41,9 +43,11 @@ impl Histograms {
             && rows >= FROM_ROWS
             && splits <= MOST_SPLITS
             && cells <= MOST_CELLS
-            && CELL_COST * splits * cells <= (splits.ilog2() as usize + 1) * rows * columns.len()
-            && CELL_COST * splits * cells
-                <= (splits.ilog2() as usize + 1) * ENTRY_COST * unusual(columns, rows)
+            && CELL_COST * splits * cells <= levels * rows * columns.len()
+            && CELL_COST * splits * (cells + COLUMN_CELLS * columns.len())
+                <= levels
+                    * (ROW_COST * rows
+                        + ENTRY_COST * columns.iter().map(|column| column.nonzeros(rows)).sum::<usize>())
     }
 
     pub fn new(Ground { data, growth, columns, evidence, .. }: &Ground, exec: &Exec) -> Result<Self> {
@@ -132,24 +136,6 @@ impl Histograms {
         tree.grown_by_gain = growth.size.max_leaves.is_some();
         Ok(Some(tree))
     }
-}
-
-/// How many values are not zero. A sparse table and its dense copy have the same count.
-fn unusual(columns: &[RankedColumn], rows: usize) -> usize {
-    fn others<T: Copy + Into<u32>>(ranks: &[T], zero: u32) -> usize {
-        dispatch!(_ => ranks.iter().map(|&rank| u32::from(rank.into() != zero)).sum::<u32>() as usize)
-    }
-    let count = |column: &RankedColumn| {
-        let zero = column.values.first_over(0..column.values.len(), 0f64.next_down());
-        match (&column.ranks, zero as u32) {
-            _ if zero == column.values.len() || column.values.at(zero) != 0.0 => rows,
-            (Codes::Bytes(ranks), zero) => others(ranks, zero),
-            (Codes::Words(ranks), zero) => others(ranks, zero),
-            (Codes::Ints(ranks), zero) => others(ranks, zero),
-            (Codes::Sparse { entries, .. }, _) => entries.len(),
-        }
-    };
-    columns.iter().map(count).sum()
 }
 
 fn target(task: Task, row: usize) -> f64 {
