@@ -18,7 +18,7 @@ _NOT_METADATA = {"check_input": metadata_routing.UNUSED}
 
 
 def _is_plain(y: Any, sample_weight: Any) -> bool:
-    """Whether a score can skip scikit-learn's checks, which take longer than a tree's prediction."""
+    """Whether a score can skip scikit-learn's checks, which outlast a tree's prediction."""
     return sample_weight is None and type(y) is np.ndarray and y.ndim == 1
 
 

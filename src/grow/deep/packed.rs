@@ -134,7 +134,7 @@ impl Packed {
             let (mut fields, mut weight) =
                 (u64x4::simd_from(simd, std::mem::take(four)), u64x4::splat(simd, 0));
             for _ in 0..per_word.min(classes) {
-                fields = fields >> self.bits;
+                fields >>= self.bits;
                 weight += fields;
             }
             *out = floats(weight & mask).into();
