@@ -1,12 +1,17 @@
 //! Grows trees on ranks, one column at a time.
 
 mod absolute;
+mod ahead;
 mod deck;
 mod finder;
 mod histogram;
+pub(super) mod ladder;
+mod packed;
 mod pieces;
 mod question;
+mod racks;
 mod response;
+mod shortlist;
 mod splitter;
 mod stored;
 mod summary;
@@ -23,7 +28,9 @@ use crate::error::ensure;
 use crate::model::{Criterion, Impurity, Nodes, Rule, Test, Tree};
 use crate::rng::Rng;
 use crate::{Exec, Result, room};
+pub(super) use deck::share;
 pub use pieces::Workspace;
+use racks::Racks;
 use stored::ByRow;
 
 /// A tree that cannot have more leaves than this has few small nodes.
@@ -110,6 +117,11 @@ impl Growth {
     }
 }
 
+/// Whether a target is one number, or one of two classes.
+pub fn is_scalar(target: &Target) -> bool {
+    target.outputs() == 1 && matches!(target.class_counts()[..], [] | [2])
+}
+
 /// What all the trees of one fit share.
 pub struct Ground<'a> {
     pub(super) data: &'a Dataset<'a>,
@@ -119,6 +131,10 @@ pub struct Ground<'a> {
     pub(super) evidence: Vec<Option<Box<Evidence>>>,
     /// None if no column is sparse.
     by_row: Option<ByRow>,
+    racks: Option<Racks>,
+    is_all_plain: bool,
+    /// Whether the ranks are too many for the nearer caches.
+    is_far: bool,
 }
 
 /// What one tree is fitted to. Multiplying by a unit restores the user's.
@@ -158,7 +174,35 @@ impl<'a> Ground<'a> {
         let evidence =
             Evidence::gather(&described, &data.target, data.weights.as_deref(), data.rows().len(), exec)?;
         let by_row = ByRow::new(&columns, data.rows().len())?;
-        Ok(Self { data, growth, columns, evidence, by_row })
+        let is_all_plain = by_row.is_none() && evidence.iter().all(Option::is_none);
+        let is_far = ahead::are_far(&columns);
+        Ok(Self { data, growth, columns, evidence, by_row, racks: None, is_all_plain, is_far })
+    }
+
+    /// Whether every node searches all features, by a score that can be bounded.
+    fn has_bounds(&self) -> bool {
+        let growth = self.growth;
+        growth.criterion == Criterion::Variance
+            && growth.thresholds != Thresholds::Random
+            && growth.monotonic.is_empty()
+            && growth.max_features.is_none_or(|features| features >= self.columns.len())
+    }
+
+    /// Sorts the rows by each column, if that lets large nodes rule most features out. It pays when
+    /// there are many such nodes, with one number or two classes for a target.
+    pub(super) fn sort_rows(&mut self, exec: &Exec) -> Result<()> {
+        self.racks = if self.has_bounds() { Racks::new(self, exec)? } else { None };
+        Ok(())
+    }
+
+    /// For trees of the dataset's own target. Those on sparse columns shed few rows at a split, and
+    /// so have many large nodes.
+    pub fn for_forest(data: &'a Dataset<'a>, growth: &'a Growth, exec: &Exec) -> Result<Self> {
+        let mut ground = Self::new(data, growth, exec)?;
+        if ground.by_row.is_some() && is_scalar(&data.target) && growth.size.most_leaves() > 8 {
+            ground.sort_rows(exec)?;
+        }
+        Ok(ground)
     }
 
     pub fn impurity(&self, target: &Target) -> Impurity {
@@ -205,11 +249,12 @@ impl<'a> Ground<'a> {
         let column = &self.columns[rule.feature];
         let way = match &rule.test {
             Test::Threshold(threshold) => {
-                let up_to = column.values.partition_point(|value| value <= threshold) as u32;
+                let up_to = column.values.first_over(0..column.values.len(), *threshold) as u32;
                 Way::Between(up_to - 1, column.missing() - u32::from(!rule.missing_right))
             }
             Test::Levels(codes) => {
-                let named = column.values.iter().map(|&code| codes.binary_search(&(code as u32)).is_ok());
+                let named = (0..column.values.len())
+                    .map(|rank| codes.binary_search(&(column.values.at(rank) as u32)).is_ok());
                 Way::Table(named.chain([false]).map(|named| named != rule.missing_right).collect())
             }
         };

@@ -18,6 +18,11 @@ use crate::{Exec, Result, dispatch};
 const FROM_ROWS: usize = 1024;
 /// Scanning a node's cell costs as much as adding this many rows to one.
 const CELL_COST: usize = 3;
+/// A column costs a node as much as so many cells.
+const COLUMN_CELLS: usize = 24;
+/// What a level costs on sorted rows, in the same additions: for a row, and for a value other than zero.
+const ROW_COST: usize = 4;
+const ENTRY_COST: usize = 1;
 const MOST_CELLS: usize = 1 << 20;
 const MOST_SPLITS: usize = 255;
 
@@ -29,6 +34,7 @@ pub struct Histograms {
 impl Histograms {
     pub fn suit(Ground { data, growth, columns, .. }: &Ground) -> bool {
         let splits = growth.size.most_leaves() - 1;
+        let levels = splits.ilog2() as usize + 1;
         let (rows, cells) =
             (data.rows().len(), columns.iter().map(|column| column.values.len() + 1).sum::<usize>());
         (growth.criterion, growth.thresholds) == (Criterion::Variance, Thresholds::All)
@@ -37,7 +43,11 @@ impl Histograms {
             && rows >= FROM_ROWS
             && splits <= MOST_SPLITS
             && cells <= MOST_CELLS
-            && CELL_COST * splits * cells <= (splits.ilog2() as usize + 1) * rows * columns.len()
+            && CELL_COST * splits * cells <= levels * rows * columns.len()
+            && CELL_COST * splits * (cells + COLUMN_CELLS * columns.len())
+                <= levels
+                    * (ROW_COST * rows
+                        + ENTRY_COST * columns.iter().map(|column| column.nonzeros(rows)).sum::<usize>())
     }
 
     pub fn new(Ground { data, growth, columns, evidence, .. }: &Ground, exec: &Exec) -> Result<Self> {
