@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import scipy.sparse
-import sklearn.metrics
 import sklearn.tree
 import weald
 from numpy.testing import assert_allclose, assert_array_equal
@@ -115,20 +114,3 @@ def test_a_full_tree_cuts_between_all_neighbouring_values(rng, rows, make):
     values, ranks = np.unique(x, return_inverse=True)
     tree = weald.DecisionTreeRegressor().fit(x[:, None], ranks).tree_
     assert_array_equal(np.sort(tree.threshold[tree.feature == 0]), values[:-1] / 2 + values[1:] / 2)
-
-
-@pytest.mark.parametrize("dtype", [float, np.float32, int])
-@pytest.mark.parametrize("constant", [False, True])
-def test_a_trees_score_is_scikit_learns(rng, dtype, constant):
-    X, y, weights = rng.random((80, 2)), rng.integers(3, size=80).astype(dtype), rng.random(80)
-    truth = np.ones_like(y) if constant else y
-    for kind, metric in [
-        (weald.DecisionTreeRegressor, sklearn.metrics.r2_score),
-        (weald.DecisionTreeClassifier, sklearn.metrics.accuracy_score),
-    ]:
-        model = kind(max_depth=2).fit(X, y)
-        for w in (None, weights):
-            expected = metric(truth, model.predict(X), sample_weight=w)
-            assert model.score(X, truth, w) == pytest.approx(expected, rel=1e-14)
-        with pytest.raises(ValueError, match="inconsistent numbers"):
-            model.score(X, truth[:1])

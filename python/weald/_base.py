@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -22,8 +21,6 @@ _STAGED_VALUES = 1 << 22
 _OPTIONAL = ("_model", "_delegate", "_calibration", "_uncalibrated", "_trained_on", "_leaf_rows")
 #: What takes this thread's warnings, where it runs a task for a user who is elsewhere.
 RELAY: ContextVar[Callable[[str], None] | None] = ContextVar("relay", default=None)
-#: The names of each class's parameters.
-_PARAMETERS: WeakKeyDictionary[type, tuple[str, ...]] = WeakKeyDictionary()
 
 
 class Data(NamedTuple):
@@ -76,17 +73,6 @@ class Base(BaseEstimator):
         self.__dict__.update(
             {k: v for k, v in parameters.items() if k not in ("self", "__class__")}
         )
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The parameters by name. With `deep`, those of any estimators among them too."""
-        # Reading a constructor's signature takes about as long as fitting a small tree.
-        if names := _PARAMETERS.get(type(self)):
-            params = {name: getattr(self, name) for name in names}
-            if not (deep and any(hasattr(value, "get_params") for value in params.values())):
-                return params
-        else:
-            _PARAMETERS[type(self)] = tuple(super().get_params(deep=False))
-        return dict(super().get_params(deep=deep))
 
     def _check_params(self) -> None:
         _params.check(type(self).__name__, self.__dict__, self._rules)

@@ -81,10 +81,7 @@ def describe(choices: list[Allowed]) -> str:
 
 def check(owner: str, values: Mapping[str, Any], rules: Rules) -> None:
     for name, choices in rules.items():
-        for choice in reversed(choices):  # None, the commonest value, is listed last.
-            if choice.admits(values[name]):
-                break
-        else:
+        if not any(choice.admits(values[name]) for choice in choices):
             raise ParameterError(
                 f"The {name!r} parameter of {owner} must be {describe(choices)}. "
                 f"Got {values[name]!r} instead."

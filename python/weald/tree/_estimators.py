@@ -17,11 +17,6 @@ _RULES: _params.Rules = {**_params.COMMON, "splitter": [one_of("best", "random")
 _NOT_METADATA = {"check_input": metadata_routing.UNUSED}
 
 
-def _is_plain(y: Any, sample_weight: Any) -> bool:
-    """Whether a score can skip scikit-learn's checks, which outlast a tree's prediction."""
-    return sample_weight is None and type(y) is np.ndarray and y.ndim == 1
-
-
 class BaseTree(Estimator):
     """scikit-learn's `check_input=False` only saves time. Here input is always checked."""
 
@@ -112,16 +107,6 @@ class _TreeClassifier(ClassifierMixin, BaseTree):
         """The logarithm of `predict_proba`."""
         return _outputs.logarithm(self.predict_proba(X))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows whose class is predicted."""
-        from sklearn.metrics import accuracy_score
-
-        predicted = self.predict(X)
-        are_whole = _is_plain(y, sample_weight) and {y.dtype.kind, predicted.dtype.kind} <= {*"iub"}
-        if are_whole and y.shape == predicted.shape:
-            return float(np.count_nonzero(predicted == y) / len(y))
-        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
@@ -134,18 +119,6 @@ class _TreeRegressor(RegressorMixin, BaseTree):
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The value of each row's leaf."""
         return _outputs.values(self._predict(X))
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The coefficient of determination, R²."""
-        from sklearn.metrics import r2_score
-
-        predicted = self.predict(X)
-        if _is_plain(y, sample_weight) and (y.dtype, y.shape) == (float, predicted.shape):
-            with np.errstate(all="ignore"):
-                share = np.square(y - predicted).sum() / np.square(y - y.mean()).sum()
-            if np.isfinite(share):
-                return float(1 - share)
-        return float(r2_score(y, predicted, sample_weight=sample_weight))
 
 
 class DecisionTreeClassifier(_TreeClassifier):
