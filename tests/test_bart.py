@@ -272,3 +272,15 @@ def test_latent_draws_follow_the_seed(rng):
     )
     assert_array_equal(first, again)
     assert np.all(first != other)
+
+
+def test_a_lone_chain_is_the_same_when_a_second_thread_records_it():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 3))
+    y = X[:, 0] + rng.normal(size=300)
+    alone, helped = (
+        BARTRegressor(20, n_chains=1, n_draws=999, n_jobs=threads, random_state=1).fit(X, y)
+        for threads in (1, 2)
+    )
+    assert_array_equal(alone.predict_draws(X), helped.predict_draws(X))
+    assert_array_equal(alone.sigma_draws_, helped.sigma_draws_)

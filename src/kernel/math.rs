@@ -76,6 +76,15 @@ pub fn ln(x: f64) -> f64 {
     power * LN_2_HIGH + (power * LN_2_LOW + s * series)
 }
 
+/// Whether `ln x > bound`, for `x` from 0 to infinity. The bits of `x` nearly always tell.
+#[inline(always)]
+pub fn ln_exceeds(x: f64, bound: f64) -> bool {
+    // Read as a number, they are a line through the powers of two, up to 0.0597 under the logarithm.
+    let line = (x.to_bits() as i64 - 1f64.to_bits() as i64) as f64 * (std::f64::consts::LN_2 * f64::EPSILON);
+    let margin = line + 0.03 - bound;
+    if margin.abs() > 0.031 && x.is_normal() { margin > 0.0 } else { x.ln() > bound }
+}
+
 /// The standard normal's density at `x`, then the chance of a value above `x`, to ten digits.
 #[inline(always)]
 pub fn normal(x: f64) -> (f64, f64) {

@@ -14,6 +14,17 @@ fn exp_and_ln_match_the_standard_library() {
 }
 
 #[test]
+fn a_bound_on_a_logarithm_is_judged_as_the_logarithm_would() {
+    let ends = [0.0, 5e-324, 1e-310, f64::MAX, f64::INFINITY];
+    for x in (-6900..6900).map(|step| (f64::from(step) * 0.1003).exp()).chain(ends) {
+        let near = (-20..20).map(|step| x.ln() + f64::from(step) * 0.004);
+        for bound in near.chain([-1e9, -720.0, 0.0, 720.0, 1e9, f64::NAN]) {
+            assert_eq!(math::ln_exceeds(x, bound), x.ln() > bound, "{x} and {bound}");
+        }
+    }
+}
+
+#[test]
 fn the_normal_tail_has_ten_digits() {
     for step in -3600..3600 {
         let x = f64::from(step) / 100.0;

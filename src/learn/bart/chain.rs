@@ -8,7 +8,7 @@ use super::leaves::Variances;
 use super::moves::Move;
 use super::outcome::{Outcome, draw_latents};
 use super::prior::{Shares, TreePrior};
-use super::record::Recorder;
+use super::record::{Notes, Recorder};
 use super::residual::Residual;
 use super::step::Stepper;
 use super::tree::Tree;
@@ -22,6 +22,8 @@ use crate::{Exec, Result, dispatch};
 const SWEEPS_PER_REFRESH: usize = 128;
 /// Rows visited between looks at whether to stop.
 const ROWS_PER_CHECK: usize = 1 << 22;
+/// Draws that are noted before they are recorded, while the chain goes on.
+const DRAWS_PER_NOTES: usize = 32;
 /// How many training rows have their draws kept for diagnostics.
 pub const WATCHED_ROWS: usize = 32;
 
@@ -85,7 +87,8 @@ struct Chain<'a> {
     targets: Vec<Floats>,
     residual: Residual<'a>,
     stepper: Stepper<'a>,
-    recorder: Recorder,
+    /// The trees whose structure has changed since the last draw.
+    changed: Vec<bool>,
 }
 
 /// Runs a chain until it has the draws that `settings` asks for.
@@ -100,42 +103,28 @@ pub fn run(
         earlier.as_ref().is_none_or(|(state, _)| state.suits(problem.design)),
         "This model's chains are damaged, and cannot go on. Set warm_start=False."
     );
-    let mut chain = Chain::new(settings, problem, earlier);
-    let first = chain.state.sweeps;
-    for sweep in first..settings.sweeps() {
-        let rng = &mut Rng::new(seed, Purpose::Sweep, sweep);
-        if sweep == settings.burn {
-            chain.state.moves = Default::default();
-        }
-        if sweep == first || sweep % SWEEPS_PER_REFRESH == 0 {
-            chain.refresh();
-        }
-        chain.sweep(heat(problem, sweep, settings.burn), rng, exec)?;
-        // Shares learned from trees that have yet to find the signal could starve it for good.
-        if let Some(sparsity) = settings
-            .prior
-            .sparsity
-            .filter(|_| 2 * sweep >= settings.burn && !problem.design.columns.is_empty())
-        {
-            sparsity.update(
-                &mut chain.trees,
-                problem.design.columns.len(),
-                &mut chain.stepper.prior,
-                &mut chain.state.concentration,
-                rng,
-            );
-        }
-        if sweep >= settings.burn && (sweep + 1 - settings.burn).is_multiple_of(settings.thin) {
-            chain.record();
-        }
-        chain.state.sweeps += 1;
-        exec.advance(None);
+    let (state, draws) = earlier.map_or((None, Draws::default()), |(state, draws)| (Some(state), draws));
+    let (mut chain, mut recorder) =
+        (Chain::new(settings, problem, state), Recorder::new(draws, settings.trees));
+    let [mut notes, mut noted] = [Notes::default(), Notes::default()];
+    chain.refresh();
+    while chain.state.sweeps < settings.sweeps() {
+        let is_shared = noted.len() > 0;
+        let mut sample = || chain.advance(settings, seed, &mut notes, exec);
+        let mut record = || {
+            recorder.record(&mut noted, problem.design);
+            Ok(())
+        };
+        let jobs: [&mut (dyn FnMut() -> Result<()> + Send); 2] = [&mut sample, &mut record];
+        exec.map_if(is_shared, jobs, |job, _| job()).into_iter().collect::<Result<()>>()?;
+        std::mem::swap(&mut notes, &mut noted);
     }
+    recorder.record(&mut noted, problem.design);
     let rest = |tree: Tree| {
         (tree.base, tree.splits.into_iter().map(|split| (split.node, split.rule, split.step)).collect())
     };
     let trees = chain.trees.into_iter().map(rest).collect();
-    Ok((State { trees, shares: chain.stepper.prior.shares, ..chain.state }, chain.recorder.finish()))
+    Ok((State { trees, shares: chain.stepper.prior.shares, ..chain.state }, recorder.finish()))
 }
 
 /// Burn-in starts with the noise's variance inflated, as if there were a hundred rows, and has
@@ -148,18 +137,18 @@ fn heat(problem: &Problem, sweep: usize, burn: usize) -> f64 {
 }
 
 impl<'a> Chain<'a> {
-    fn new(settings: &Bart, problem: &'a Problem, earlier: Option<(State, Draws)>) -> Self {
+    fn new(settings: &Bart, problem: &'a Problem, earlier: Option<State>) -> Self {
         let (design, prior) = (problem.design, &settings.prior);
         let (values, variance) = match &problem.outcome {
             Outcome::Gaussian { values, estimate, .. } => (&values[..], estimate * estimate),
             Outcome::Probit { .. } => (&[][..], 1.0),
         };
-        let (mut state, draws) = earlier.unwrap_or_else(|| {
+        let mut state = earlier.unwrap_or_else(|| {
             let (trees, concentration) = (
                 vec![Resting::default(); settings.trees],
                 prior.sparsity.map_or(0.0, |sparsity| sparsity.start()),
             );
-            (State { trees, variance, concentration, ..State::default() }, Draws::default())
+            State { trees, variance, concentration, ..State::default() }
         });
         let mut residual = Residual::new(design);
         let mut tree_prior = TreePrior::new(design, prior.alpha, prior.beta, prior.max_depth);
@@ -181,8 +170,42 @@ impl<'a> Chain<'a> {
             targets: by_slot(design.rows, values.iter().copied()),
             residual,
             stepper: Stepper::new(design, tree_prior, settings.mix),
-            recorder: Recorder::new(draws, settings.trees),
+            changed: vec![true; settings.trees],
         }
+    }
+
+    /// Sweeps until the notes are full or the chain has ended.
+    fn advance(&mut self, settings: &Bart, seed: u64, notes: &mut Notes, exec: &Exec) -> Result<()> {
+        let columns = self.problem.design.columns.len();
+        while self.state.sweeps < settings.sweeps() && notes.len() < DRAWS_PER_NOTES {
+            let sweep = self.state.sweeps;
+            let rng = &mut Rng::new(seed, Purpose::Sweep, sweep);
+            if sweep == settings.burn {
+                self.state.moves = Default::default();
+            }
+            if sweep.is_multiple_of(SWEEPS_PER_REFRESH) {
+                self.refresh();
+            }
+            self.sweep(heat(self.problem, sweep, settings.burn), rng, exec)?;
+            // Shares learned from trees that have yet to find the signal could starve it for good.
+            if let Some(sparsity) =
+                settings.prior.sparsity.filter(|_| 2 * sweep >= settings.burn && columns > 0)
+            {
+                sparsity.update(
+                    &mut self.trees,
+                    columns,
+                    &mut self.stepper.prior,
+                    &mut self.state.concentration,
+                    rng,
+                );
+            }
+            if sweep >= settings.burn && (sweep + 1 - settings.burn).is_multiple_of(settings.thin) {
+                self.note(notes);
+            }
+            self.state.sweeps += 1;
+            exec.advance(None);
+        }
+        Ok(())
     }
 
     fn refresh(&mut self) {
@@ -202,7 +225,7 @@ impl<'a> Chain<'a> {
         let variances =
             Variances { noise: heat * state.variance, prior_weight: heat * state.variance / *leaf_variance };
         let batch = ROWS_PER_CHECK.div_ceil(design.rows.max(1024));
-        for (trees, changed) in self.trees.chunks_mut(batch).zip(self.recorder.changed.chunks_mut(batch)) {
+        for (trees, changed) in self.trees.chunks_mut(batch).zip(self.changed.chunks_mut(batch)) {
             exec.check()?;
             dispatch!(simd => for (tree, changed) in trees.iter_mut().zip(changed) {
                 let (kind, is_taken) = stepper.step(simd, tree, residual, variances, rng);
@@ -220,9 +243,9 @@ impl<'a> Chain<'a> {
         Ok(())
     }
 
-    fn record(&mut self) {
+    fn note(&mut self, notes: &mut Notes) {
         let design = self.problem.design;
-        self.recorder.record(&mut self.trees, design, self.state.variance.sqrt());
+        notes.take(&self.trees, &mut self.changed, self.state.variance.sqrt());
         if design.rows > 0 {
             self.state.watched.push(std::array::from_fn(|at| {
                 let row = (2 * at + 1) * design.rows / (2 * WATCHED_ROWS);

@@ -1,7 +1,5 @@
 //! One tree's turn: a Metropolis-Hastings step on its structure, then a draw of its leaves.
 
-use rand_distr::Exp1;
-
 use super::design::Design;
 use super::leaves::{Leaves, Variances};
 use super::moves::{Mix, Move, Proposal, Proposer};
@@ -10,6 +8,7 @@ use super::regroup::Regrouper;
 use super::residual::{Halves, Residual};
 use super::tree::Tree;
 use crate::kernel::Simd;
+use crate::kernel::math::ln_exceeds;
 use crate::rng::Rng;
 
 pub struct Stepper<'a> {
@@ -79,18 +78,20 @@ impl<'a> Stepper<'a> {
             }
         }
         residual.measure(simd);
-        let old = leaves[0].weigh(tree, residual, variances);
+        let old = leaves[0].weigh(simd, tree, residual, variances);
         let is_taken = is_possible && {
-            let new = leaves[1].weigh(candidate, residual, variances);
-            let twice = (ratio * ratio * new.factor / old.factor).ln() + new.exponent - old.exponent;
-            0.5 * twice + candidate.log_prior - tree.log_prior > -rng.sample(Exp1)
+            let new = leaves[1].weigh(simd, candidate, residual, variances);
+            // Both sides of the test, that a uniform is under the odds, are squared.
+            let needed = old.exponent - new.exponent + 2.0 * (tree.log_prior - candidate.log_prior);
+            let uniform = 1.0 - rng.unit();
+            ln_exceeds(ratio * ratio * new.factor / (old.factor * uniform * uniform), needed)
         };
         if is_taken {
             std::mem::swap(tree, candidate);
         }
         residual.release(&own[usize::from(!is_taken)]);
         own.iter_mut().for_each(Vec::clear);
-        leaves[usize::from(is_taken)].draw(tree, residual, variances, rng);
+        leaves[usize::from(is_taken)].draw(simd, tree, residual, variances, rng);
         (kind, is_taken)
     }
 }

@@ -17,21 +17,11 @@ pub struct Split {
     pub step: f32,
     /// Which of its children are split in turn.
     pub inner: [bool; 2],
-    /// Its left child's region among the draws, or 0 until it is recorded.
-    pub region: u32,
 }
 
 impl Split {
     pub fn new(node: usize, rule: Rule) -> Self {
-        Self {
-            node: node as u32,
-            rule,
-            halves: None,
-            weights: [0.0; 2],
-            step: 0.0,
-            inner: [false; 2],
-            region: 0,
-        }
+        Self { node: node as u32, rule, halves: None, weights: [0.0; 2], step: 0.0, inner: [false; 2] }
     }
 
     #[inline(always)]
@@ -112,7 +102,7 @@ impl Tree {
             let above = origin(self.splits[split].node as usize);
             if split == changed || above.is_some_and(|(above, _)| self.splits[above].halves.is_none()) {
                 let split = &mut self.splits[split];
-                (split.halves, split.step, split.region) = (None, 0.0, 0);
+                (split.halves, split.step) = (None, 0.0);
             }
         }
     }
