@@ -3,7 +3,8 @@
 //! Children come before parents, and each split blends its children's leaf numbers, so the
 //! root ends up holding every row's leaf. The latest result stays in registers.
 
-use fearless_simd::{i8x32, mask8x32, prelude::*, u8x32};
+use bytemuck::Pod;
+use fearless_simd::{i8x32, mask8x32, prelude::*, u8x32, u32x4};
 
 pub const ROWS: usize = 256;
 
@@ -126,5 +127,48 @@ pub fn add_leaves<const TREES: usize>(
             }
         }
         *totals = sums;
+    }
+}
+
+/// The columns that [`read_strip`] reads.
+pub const STRIP: usize = 8;
+
+/// Copies the columns from `first` on out of rows of `width` values.
+#[inline(always)]
+pub fn read_strip<S: Simd, F: Pod>(
+    simd: S,
+    values: &[F],
+    width: usize,
+    first: usize,
+    columns: &mut [[F; ROWS]; STRIP],
+) {
+    let (rows, mut done) = (values.len() / width, 0);
+    assert!(rows <= ROWS && first + STRIP <= width);
+    while size_of::<F>() == 4 && done + 4 <= rows {
+        for (part, columns) in columns.as_chunks_mut::<4>().0.iter_mut().enumerate() {
+            let mut four = [u32x4::splat(simd, 0); 4];
+            for (row, vector) in four.iter_mut().enumerate() {
+                // SAFETY: the assertion above, and any four bytes are a `u32`.
+                *vector = u32x4::simd_from(simd, unsafe {
+                    values
+                        .as_ptr()
+                        .add((done + row) * width + first + 4 * part)
+                        .cast::<[u32; 4]>()
+                        .read_unaligned()
+                });
+            }
+            for _ in 0..2 {
+                let [a, b, c, d] = four;
+                four = [a.zip_low(c), a.zip_high(c), b.zip_low(d), b.zip_high(d)];
+            }
+            for (column, vector) in columns.iter_mut().zip(four) {
+                column[done..done + 4].copy_from_slice(bytemuck::cast_slice(&vector.to_array()));
+            }
+        }
+        done += 4;
+    }
+    for row in done..rows {
+        let strip = &values[row * width + first..][..STRIP];
+        columns.iter_mut().zip(strip).for_each(|(column, &value)| column[row] = value);
     }
 }

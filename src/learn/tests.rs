@@ -94,6 +94,44 @@ fn every_predictor_equals_a_naive_walk() {
     }
 }
 
+/// Trees that go on below their crowns, rows that are read in strips, and many trees for a row.
+#[test]
+fn boosted_trees_of_any_size_on_long_rows_equal_a_naive_walk() {
+    const WIDTH: usize = 19;
+    let (exec, mut rng) = (Exec::new(1), Rng::new(7, Purpose::Shuffle, 0));
+    for (gaps, categorical, classes) in [(0, &[][..], 2), (1, &[], 3), (1, &[2], 2)] {
+        let mut value = |at: usize| match rng.below(40) {
+            _ if at % WIDTH == 2 => rng.below(12) as f32,
+            odd if odd < 4 * gaps => [f32::NAN, f32::NAN, f32::INFINITY, f32::NEG_INFINITY][odd],
+            _ => rng.unit() as f32,
+        };
+        let single: Vec<f32> = (0..3000 * WIDTH).map(&mut value).collect();
+        let double: Vec<f64> = single.iter().map(|&value| value.into()).collect();
+        let target = Target::classes((0..3000).map(|_| rng.below(classes) as u32).collect(), classes);
+        let table = Table::from_rows(&double, WIDTH).unwrap();
+        let data = Dataset::new(&table, target, None, categorical, &exec).unwrap();
+        for (rounds, leaves) in [(4, 400), (135, 7)] {
+            let size = Size { max_depth: None, max_leaves: Some(leaves) };
+            let trees = Trees::Histogram(Histogram { size, min_samples_leaf: 1, ..Histogram::default() });
+            let boosting = Boosting { loss: Loss::Log, rounds, trees, ..Boosting::default() };
+            let model = boosting.fit(&data, &exec).unwrap().model;
+            assert!(leaves < 256 || model.trees()[0].splits().len() > 256);
+            for end in [1, 7, 256, 1031].map(|rows| rows * WIDTH) {
+                let naive: Vec<f64> =
+                    double[..end].chunks(WIDTH).flat_map(|row| naive_raw(&model, row)).collect();
+                for table in
+                    [Table::from_rows(&single[..end], WIDTH), Table::from_rows(&double[..end], WIDTH)]
+                {
+                    let table = table.unwrap();
+                    on_each_instruction_set(|| {
+                        assert_eq!(model.predict_raw(&table, &exec).unwrap().values, naive)
+                    });
+                }
+            }
+        }
+    }
+}
+
 #[test]
 fn repeated_and_sparse_rows_are_predicted_as_they_are_alone() {
     const WORDS: usize = 600;
@@ -229,6 +267,8 @@ fn a_saved_model_returns_whole_and_damage_is_an_error() {
     let table = Table::from_rows(&values, COLUMNS).unwrap();
     for model in models(&values, &target, &[2], &exec) {
         let mut bytes = model.to_bytes();
+        assert!(bytes.ends_with(&postcard::to_stdvec(&(Model::KIND, &model)).unwrap()));
+        assert_eq!(Model::from_bytes(&bytes).unwrap().to_bytes(), bytes);
         assert_eq!(Model::from_bytes(&bytes).unwrap().predict(&table, &exec), model.predict(&table, &exec));
         assert!(Model::from_bytes(&bytes[..bytes.len() - 1]).is_err());
         bytes[40] ^= 1;

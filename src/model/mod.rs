@@ -6,6 +6,7 @@
 mod criterion;
 mod deep;
 mod dependence;
+mod flat;
 mod inspect;
 mod linear;
 mod link;
@@ -39,7 +40,10 @@ pub use tree::{Support, Tree};
 
 use crate::data::{Features, Rows, Schema, Table, Unseen};
 use crate::error::ensure;
+use crate::format::append;
+use crate::kernel::packing::{Packer, Unpacked, Unpacker};
 use crate::{Exec, Result, Saved, room};
+use flat::Flat;
 use shallow::Shallow;
 
 /// A sum of trees over a schema. Clones share their trees.
@@ -55,7 +59,14 @@ pub struct Model {
     baseline: Vec<f64>,
     link: Link,
     #[serde(skip)]
-    shallow: Arc<OnceLock<Option<Shallow>>>,
+    compiled: Arc<Compiled>,
+}
+
+/// Other forms of the trees, where they suit. Each is made by the first prediction that needs it.
+#[derive(Default)]
+struct Compiled {
+    shallow: OnceLock<Option<Shallow>>,
+    flat: OnceLock<Option<Flat>>,
 }
 
 /// `width` values for each row, end to end.
@@ -76,14 +87,14 @@ impl Model {
             impurity,
             baseline,
             link,
-            shallow: Arc::default(),
+            compiled: Arc::default(),
         }
     }
 
     pub(crate) fn push(&mut self, tree: impl Into<Arc<Tree>>, member: Option<Tree>) {
         self.trees.push(tree.into());
         self.members.extend(member.map(Arc::new));
-        self.shallow = Arc::default();
+        self.compiled = Arc::default();
     }
 
     /// The model as it was with its first `trees` trees.
@@ -92,7 +103,7 @@ impl Model {
         Self {
             trees: first(&self.trees),
             members: first(&self.members),
-            shallow: Arc::default(),
+            compiled: Arc::default(),
             ..self.clone()
         }
     }
@@ -165,8 +176,19 @@ impl Model {
         let finish =
             |raw: &[f64], out: &mut [f64]| link.apply(raw, self.baseline.len(), self.trees.len(), out);
         let output = Output { values: &mut values, width, finish: &finish };
-        let may_block = filter.is_none() && features.rows() >= shallow::WORTHWHILE_ROWS;
-        let shallow = may_block.then(|| self.shallow.get_or_init(|| Shallow::new(self)).as_ref()).flatten();
+        let (is_few, Compiled { shallow, flat }) =
+            (features.rows() < shallow::WORTHWHILE_ROWS, &*self.compiled);
+        if filter.is_none()
+            && is_few
+            && features.rows() > 0
+            && features.sparse().is_none()
+            && let Some(flat) = flat.get_or_init(|| Flat::new(self))
+        {
+            flat.predict(&self.baseline, features, output);
+            return Ok(values);
+        }
+        let may_block = filter.is_none() && !is_few;
+        let shallow = may_block.then(|| shallow.get_or_init(|| Shallow::new(self)).as_ref()).flatten();
         match shallow.filter(|shallow| shallow.beats_walking(features)) {
             Some(shallow) => shallow.predict(&self.baseline, features, output, exec)?,
             None => deep::predict(&self.trees, &self.baseline, features, filter, output, exec)?,
@@ -177,6 +199,28 @@ impl Model {
 
 impl Saved for Model {
     const KIND: &str = "sum of trees";
+
+    fn encode(&self, mut bytes: Vec<u8>) -> Vec<u8> {
+        let Self { schema, trees, members, impurity, baseline, link, compiled: _ } = self;
+        bytes
+            .reserve(trees.iter().chain(members).map(|tree| tree.bytes() * 5 / 4).sum::<usize>() + (1 << 14));
+        let mut out = Packer::new(append(schema, bytes));
+        for trees in [trees, members] {
+            out.count(trees.len());
+            trees.iter().for_each(|tree| tree.pack(&mut out));
+        }
+        append(&(impurity, baseline, link), out.finish())
+    }
+
+    fn decode(bytes: &[u8]) -> std::result::Result<(Self, &[u8]), String> {
+        fn trees(bytes: &mut Unpacker) -> Unpacked<Vec<Arc<Tree>>> {
+            (0..bytes.count()?).map(|_| Tree::unpack(bytes).map(Arc::new)).collect()
+        }
+        let mut bytes = Unpacker(bytes);
+        let (schema, trees, members) = (bytes.value()?, trees(&mut bytes)?, trees(&mut bytes)?);
+        let (impurity, baseline, link) = bytes.value()?;
+        Ok((Self { trees, members, ..Self::new(schema, impurity, baseline, link) }, bytes.0))
+    }
 
     fn check(&self) -> Result<()> {
         self.schema.check()?;

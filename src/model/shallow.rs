@@ -1,19 +1,25 @@
 //! Predicts small trees a block of rows at a time, on byte ranks among their thresholds.
+//! Of a larger tree, that takes rows through its crown.
 
+mod crown;
 mod inputs;
+
+use std::sync::Arc;
 
 use super::{Child, Model, Output, Rule, Test, Tree};
 use crate::data::{Features, Rows};
 use crate::exec::PerWorker;
 use crate::kernel::Simd;
 use crate::kernel::blend::{Blend, Board, LEAVES, Other, ROWS, add_leaves};
+use crate::kernel::descent::{self, Descent};
 use crate::{Exec, Result, dispatch};
-use inputs::{Cuts, Inputs, Latest};
+use crown::Crown;
+use inputs::{Cuts, Inputs, Scratch};
 
 /// A block costs much the same however few rows it has, so smaller batches are always walked.
 pub const WORTHWHILE_ROWS: usize = 8;
 /// Trees whose leaves are added in one pass.
-const BATCH: usize = 4;
+const BATCH: usize = descent::TREES;
 /// Planes for the batch's results, then for a tree's partial ones, then for ranks.
 const PARTIALS: usize = BATCH;
 
@@ -40,29 +46,45 @@ pub struct Shallow {
     /// Blends and memberships in all.
     steps: usize,
     /// About how many steps a row would take to walk every tree, starting and stopping too.
-    walked_steps: usize,
+    walked_steps: f64,
+    /// If some tree is larger than its crown, each tree and the way on from there. Otherwise empty.
+    descents: Vec<(Arc<Tree>, Descent)>,
+    /// About how many steps a row takes on those.
+    descended_steps: f64,
 }
 
 struct Compiler {
     shallow: Shallow,
     cuts: Cuts,
     first_mark: usize,
+    descends: bool,
 }
 
 impl Shallow {
-    /// None if a tree has too many leaves or the splits name too many levels.
+    /// None if a tree has no crown or the splits name too many levels.
     pub fn new(model: &Model) -> Option<Self> {
-        let most_splits =
-            model.trees.iter().map(|tree| tree.splits().len()).max().filter(|&most| most < LEAVES)?;
-        let splits = model.trees.iter().map(|tree| tree.splits());
-        let rules = splits.flat_map(|splits| (0..splits.len()).map(|split| splits.rule(split)));
+        let crowns: Vec<Crown> = model.trees.iter().map(|tree| Crown::new(tree)).collect::<Option<_>>()?;
+        let most_splits = crowns.iter().map(|crown| crown.splits().count()).max()?;
+        let trees = model.trees.iter().zip(&crowns);
+        let rules =
+            trees.clone().flat_map(|(tree, crown)| crown.splits().map(|split| tree.splits().rule(split)));
         let first_mark = PARTIALS + most_splits / 2 + 1;
         let (inputs, cuts) = Inputs::new(rules, first_mark + most_splits)?;
         let width = model.trees[0].width();
         let turns = (0..model.baseline.len() / width).map(|_| Vec::new()).collect();
-        let shallow = Self { inputs, turns, values: Vec::new(), width, steps: 0, walked_steps: 0 };
-        let mut compiler = Compiler { shallow, cuts, first_mark };
-        model.trees.iter().enumerate().for_each(|(index, tree)| compiler.add(index, tree));
+        let shallow = Self {
+            inputs,
+            turns,
+            values: Vec::new(),
+            width,
+            steps: 0,
+            walked_steps: 0.0,
+            descents: Vec::new(),
+            descended_steps: 0.0,
+        };
+        let descends = crowns.iter().any(|crown| crown.holds.contains(&false));
+        let mut compiler = Compiler { shallow, cuts, first_mark, descends };
+        trees.enumerate().for_each(|(index, (tree, crown))| compiler.add(index, tree, crown));
         let mut shallow = compiler.shallow;
         shallow.values.extend([0.0; LEAVES]);
         Some(shallow)
@@ -78,7 +100,12 @@ impl Shallow {
             None => (0.7 * rows, features.count() as f64 * if features.lies_by_row() { 0.15 } else { 1.0 }),
         };
         let by_block = 3.0 * self.steps as f64 * blocks + ranking * rankings + 0.5 * lookups * rows;
-        self.inputs.suits(features) && by_block < rows * (1.5 * self.walked_steps as f64 + reading)
+        let descending = match features.sparse() {
+            _ if self.descents.is_empty() => 0.0,
+            Some(_) => f64::INFINITY,
+            None => 1.5 * self.descended_steps + reading,
+        };
+        self.inputs.suits(features) && by_block < rows * (1.5 * self.walked_steps + reading - descending)
     }
 
     pub(super) fn predict(
@@ -91,17 +118,22 @@ impl Shallow {
         let blocks = features.rows().div_ceil(ROWS);
         let task_rows = ROWS * blocks.div_ceil(8 * exec.threads()).min(16);
         let scratch = PerWorker::new(exec);
-        let make = || (Board::new(self.inputs.planes), Latest::new(), vec![0.0; ROWS * baseline.len()]);
+        let make = || (Board::new(self.inputs.planes), Scratch::default(), vec![0.0; ROWS * baseline.len()]);
         let predict_task = |(task, out): (usize, &mut [f64]), worker| {
-            scratch.with(worker, make, |(board, latest, raw)| {
+            scratch.with(worker, make, |(board, scratch, raw)| {
                 for (block, out) in out.chunks_mut(ROWS * output.width).enumerate() {
                     exec.check()?;
                     let (first, count) = (task * task_rows + block * ROWS, out.len() / output.width);
                     let raw = &mut raw[..count * baseline.len()];
-                    dispatch!(simd => {
-                        self.inputs.write(simd, features, &Rows::Range(first..first + count), board, latest);
-                        self.sum(simd, baseline, board, raw);
-                    });
+                    let rows = Rows::Range(first..first + count);
+                    dispatch!(simd => self.inputs.write(simd, features, &rows, board, scratch));
+                    if self.descents.is_empty() {
+                        dispatch!(simd => self.sum(simd, baseline, board, raw));
+                    } else if features.fit_f32() {
+                        self.descend(baseline, features.row_major(&rows, &mut scratch.single), board, raw);
+                    } else {
+                        self.descend(baseline, features.row_major(&rows, &mut scratch.double), board, raw);
+                    }
                     (output.finish)(raw, out);
                 }
                 Ok(())
@@ -121,10 +153,7 @@ impl Shallow {
             }
             for batch in programs.chunks(BATCH) {
                 for (result, program) in batch.iter().enumerate() {
-                    for Membership { codes, set, out } in &program.memberships {
-                        board.mark_members(simd, *codes as usize, set, *out as usize);
-                    }
-                    board.run(simd, &program.blends, result);
+                    program.run(simd, board, result);
                 }
                 for (lane, totals) in totals.chunks_exact_mut(ROWS).enumerate() {
                     let leaves = |tree: usize| &board.0[tree];
@@ -154,43 +183,58 @@ impl Shallow {
     }
 }
 
-impl Compiler {
-    fn add(&mut self, index: usize, tree: &Tree) {
-        let turn = index % self.shallow.turns.len();
-
-        let mut program =
-            Program { memberships: Vec::new(), blends: Vec::new(), values: (self.shallow.values.len(), 0) };
-        let mut records = Vec::new();
-        self.compile(tree, tree.splits().root(), PARTIALS as u16, &mut program, &mut records);
-        program.values.1 = records.len();
-        for lane in 0..tree.width() {
-            self.shallow.values.extend(records.iter().map(|&record| tree.values(record)[lane]));
+impl Program {
+    /// Leaves the number of the node where each row ends in plane `out`.
+    #[inline(always)]
+    fn run<S: Simd>(&self, simd: S, board: &mut Board, out: usize) {
+        for Membership { codes, set, out } in &self.memberships {
+            board.mark_members(simd, *codes as usize, set, *out as usize);
         }
-        self.shallow.steps += program.blends.len() + program.memberships.len();
-        self.shallow.walked_steps += records.len().ilog2() as usize + 3;
-        self.shallow.turns[turn].push(program);
+        board.run(simd, &self.blends, out);
+    }
+}
+
+impl Compiler {
+    fn add(&mut self, index: usize, tree: &Arc<Tree>, crown: &Crown) {
+        let (values, mut ends) = ((self.shallow.values.len(), 0), Vec::new());
+        let mut program = Program { memberships: Vec::new(), blends: Vec::new(), values };
+        self.compile((tree, crown), tree.splits().root(), PARTIALS as u16, &mut program, &mut ends);
+        let shallow = &mut self.shallow;
+        if self.descends {
+            shallow.descents.push((tree.clone(), Descent::new(tree.splits(), &ends)));
+            shallow.descended_steps += crown.steps[1] + 2.0;
+        } else {
+            program.values.1 = ends.len();
+            for lane in 0..tree.width() {
+                shallow.values.extend(ends.iter().map(|&end| match end {
+                    Child::Leaf(record) => tree.values(record)[lane],
+                    Child::Split(_) => unreachable!("the crown is the whole tree"),
+                }));
+            }
+        }
+        shallow.steps += program.blends.len() + program.memberships.len();
+        shallow.walked_steps += crown.steps[0] + crown.steps[1] + 3.0;
+        let turn = index % shallow.turns.len();
+        shallow.turns[turn].push(program);
     }
 
-    /// Returns a leaf's number, or None once a split's result will be the latest. The result
+    /// Returns the number of a node at which the crown ends, or None once a split's result will be the latest. The result
     /// before it is set aside in plane `aside`, and later planes are unused.
     fn compile(
         &mut self,
-        tree: &Tree,
+        (tree, crown): (&Tree, &Crown),
         node: Child,
         aside: u16,
         program: &mut Program,
-        records: &mut Vec<usize>,
+        ends: &mut Vec<Child>,
     ) -> Option<u8> {
-        let split = match node {
-            Child::Split(split) => split,
-            Child::Leaf(record) => {
-                records.push(record);
-                return Some((records.len() - 1) as u8);
-            }
+        let Some(split) = node.split().filter(|&split| crown.holds[split]) else {
+            ends.push(node);
+            return Some((ends.len() - 1) as u8);
         };
         let [left, right] = tree.splits().children(split);
-        let left = self.compile(tree, left, aside, program, records);
-        let right = self.compile(tree, right, aside + u16::from(left.is_none()), program, records);
+        let left = self.compile((tree, crown), left, aside, program, ends);
+        let right = self.compile((tree, crown), right, aside + u16::from(left.is_none()), program, ends);
         let (other, is_left) = match (left, right) {
             (Some(left), Some(right)) => (Other::Fresh(aside, [left, right]), false),
             (None, Some(right)) => (Other::Leaf(right), false),

@@ -1,7 +1,7 @@
 use std::array::from_fn;
 
 use super::*;
-use crate::kernel::blend::{Blend, Board, LEAVES, Other, Plane, ROWS, add_leaves};
+use crate::kernel::blend::{Blend, Board, LEAVES, Other, Plane, ROWS, STRIP, add_leaves, read_strip};
 
 const PLANES: usize = 8;
 
@@ -76,5 +76,18 @@ fn leaves_are_added_in_the_order_of_their_trees() {
             add_leaves([leaves[2]], [&values[2]], &mut totals);
         });
         assert_eq!(totals, naive);
+    });
+}
+
+#[test]
+fn a_strip_holds_its_columns() {
+    for_each_of(&[1, 3, 4, 7, 255, 256], |rows, rng| {
+        let (width, first) = (STRIP + 5, rng.below(6));
+        let (values, mut columns) = (draws(rng, rows * width, 1000), [[0; ROWS]; STRIP]);
+        dispatch!(simd => read_strip(simd, &values, width, first, &mut columns));
+        for (at, column) in columns.iter().enumerate() {
+            assert!(column[..rows].iter().eq(values.iter().skip(first + at).step_by(width)));
+        }
+        assert!(panics(|| dispatch!(simd => read_strip(simd, &values, width, 6, &mut columns))));
     });
 }

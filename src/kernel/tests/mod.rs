@@ -11,6 +11,7 @@ mod logit;
 mod math;
 mod memory;
 mod order;
+mod packing;
 mod pairwise;
 mod partition;
 mod rank;

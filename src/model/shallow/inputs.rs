@@ -3,16 +3,20 @@
 use std::collections::BTreeMap;
 
 use crate::data::bins::rank_view;
-use crate::data::{Csr, Features, Rows};
+use crate::data::{Csr, Dtype, Element, Features, Rows};
 use crate::kernel::Simd;
-use crate::kernel::blend::{Board, ROWS};
-use crate::kernel::rank::Ladder;
+use crate::kernel::blend::{Board, ROWS, STRIP, read_strip};
+use crate::kernel::memory::prefetch_far;
+use crate::kernel::rank::{Float, Ladder};
 use crate::model::{Rule, Test};
 
 /// Ranks leave room for a missing value at either end of a byte.
 const CUTS_IN_A_BYTE: usize = 254;
 /// The most that all the tables of [`Lookup`]s may take.
 const MOST_LOOKUP_BYTES: usize = 32 << 20;
+
+/// From this many columns on, rows that lie end to end are read a strip of columns at a time.
+const WIDE: usize = 16;
 
 /// Blends compare signed bytes, and one more step wraps a missing value to the bottom.
 const OFFSETS: [u8; 3] = [129, 128, 0];
@@ -33,6 +37,13 @@ impl Ranking {
     #[inline(always)]
     fn planes(&self) -> impl Iterator<Item = (usize, u8)> {
         self.planes.iter().zip(OFFSETS).filter_map(|(plane, offset)| Some(((*plane)? as usize, offset)))
+    }
+
+    #[inline(always)]
+    fn write(&self, ranks: &[u8; ROWS], board: &mut Board) {
+        for (plane, offset) in self.planes() {
+            board.0[plane].0.iter_mut().zip(ranks).for_each(|(out, rank)| *out = rank.wrapping_add(offset));
+        }
     }
 }
 
@@ -58,7 +69,15 @@ pub struct Inputs {
 pub struct Cuts(BTreeMap<usize, Vec<f64>>);
 
 /// By ranking: the sparse row that last had its feature, and the sum of that row's entries for it.
-pub type Latest = Vec<(usize, f64)>;
+type Latest = Vec<(usize, f64)>;
+
+#[derive(Default)]
+pub struct Scratch {
+    latest: Latest,
+    /// For a block's rows, where the table does not have them end to end.
+    pub single: Vec<f32>,
+    pub double: Vec<f64>,
+}
 
 impl Inputs {
     /// Its planes will be numbered from `planes` on. None if the rules name too many levels.
@@ -150,27 +169,53 @@ impl Inputs {
         features: &Features,
         rows: &Rows,
         board: &mut Board,
-        latest: &mut Latest,
+        scratch: &mut Scratch,
     ) {
         if let Some(sparse) = features.sparse() {
-            self.rank_sparse(sparse, rows, board, latest);
+            self.rank_sparse(sparse, rows, board, &mut scratch.latest);
         }
-        // A sparse table's categorical features are dense.
-        if features.sparse().is_none() || features.has_recoded() {
-            let mut ranks = [0; ROWS];
-            for ranking in &self.rankings {
-                let Some(view) = features.dense(ranking.feature) else { continue };
-                rank_view(simd, view, rows, &ranking.ladder, u8::MAX, &mut ranks);
-                for (plane, offset) in ranking.planes() {
-                    board.0[plane]
-                        .0
-                        .iter_mut()
-                        .zip(ranks)
-                        .for_each(|(out, rank)| *out = rank.wrapping_add(offset));
+        let is_wide =
+            features.lies_by_row() && features.count() >= WIDE && 4 * self.rankings.len() >= features.count();
+        match is_wide.then(|| features.dense(0)).flatten().map(|view| view.dtype()) {
+            Some(Dtype::F32) => {
+                self.rank_wide(simd, features.row_major(rows, &mut scratch.single), features.count(), board)
+            }
+            Some(Dtype::F64) => {
+                self.rank_wide(simd, features.row_major(rows, &mut scratch.double), features.count(), board)
+            }
+            // A sparse table's categorical features are dense.
+            _ if features.sparse().is_none() || features.has_recoded() => {
+                let mut ranks = [0; ROWS];
+                for ranking in &self.rankings {
+                    let Some(view) = features.dense(ranking.feature) else { continue };
+                    rank_view(simd, view, rows, &ranking.ladder, u8::MAX, &mut ranks);
+                    ranking.write(&ranks, board);
                 }
             }
+            _ => {}
         }
         self.look_up(features, rows, board);
+    }
+
+    /// For long rows that lie end to end. The next block's are fetched meanwhile, in their order.
+    #[inline(always)]
+    fn rank_wide<S: Simd, F: Float + Element>(&self, simd: S, values: &[F], width: usize, board: &mut Board) {
+        let (mut columns, mut ranks, mut held) = ([[F::default(); ROWS]; STRIP], [0; ROWS], 0..0);
+        let mut lines =
+            (0..size_of_val(values)).step_by(64).map(|at| values.as_ptr_range().end.wrapping_byte_add(at));
+        let lines_each = (size_of_val(values) / 64).div_ceil(self.rankings.len());
+        for ranking in &self.rankings {
+            lines.by_ref().take(lines_each).for_each(prefetch_far);
+            if !held.contains(&ranking.feature) {
+                let first = ranking.feature.min(width - STRIP);
+                read_strip(simd, values, width, first, &mut columns);
+                held = first..first + STRIP;
+            }
+            let column =
+                &columns[ranking.feature - held.start][..(values.len() / width).next_multiple_of(32)];
+            ranking.ladder.rank(simd, column, u8::MAX, &mut ranks);
+            ranking.write(&ranks, board);
+        }
     }
 
     /// Whether it can read these features: only dense ones are looked up.
