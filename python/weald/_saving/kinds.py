@@ -72,4 +72,4 @@ def parameters(kind: type) -> Mapping[str, Any]:
 @cache
 def unfitted(kind: type) -> dict[str, Any]:
     """The attributes of a new estimator, to copy from."""
-    return vars(kind())
+    return dict(vars(kind()))

@@ -1,6 +1,6 @@
 """An estimator's state for pickle: the bytes of `weald.save`, and beside them the rest."""
 
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 from . import kinds
@@ -10,9 +10,9 @@ from .writer import to_bytes
 _SAVED = "_saved_by_weald"
 
 
-@lru_cache(maxsize=256)
-def _is_data(kind: type) -> bool:
-    return kind.__module__.partition(".")[0] in ("builtins", "numpy", "weald")
+@cache
+def _is_data(module: str) -> bool:
+    return module.partition(".")[0] in ("builtins", "numpy", "weald")
 
 
 def state_of(estimator: Any) -> dict[str, Any]:
@@ -21,7 +21,8 @@ def state_of(estimator: Any) -> dict[str, Any]:
     state = {
         name: value
         for name, value in vars(estimator).items()
-        if name not in own and ("_" not in (name[:1], name[-1:]) or not _is_data(type(value)))
+        if name not in own
+        and ("_" not in (name[:1], name[-1:]) or not _is_data(type(value).__module__))
     }
     foreign: list[Any] = []
     return state | {_SAVED: (to_bytes(estimator, foreign, without=state), foreign)}

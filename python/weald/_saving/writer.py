@@ -64,7 +64,7 @@ class _Writer:
         return {"estimator": [kinds.own_class(estimator).__name__, attributes]}
 
     def value(self, value: Any) -> Any:
-        kind = type(value)
+        kind: type = type(value)
         if kind in _LITERAL or (kind is float and math.isfinite(value)):
             return value
         if kind is list:
@@ -100,16 +100,17 @@ class _Writer:
 
     def equivalent(self, value: Any) -> Any:
         """Data that does the same as a parameter, for a file that must do without the object."""
-        name = type(value).__name__
-        if type(value) is np.random.RandomState:
+        kind: type = type(value)
+        name = kind.__name__
+        if kind is np.random.RandomState:
             state: Any = value.get_state(legacy=False)
             if state["bit_generator"] == "MT19937":
                 inner = [state["state"]["key"], state["state"]["pos"]]
                 return {"random state": self.each([*inner, state["has_gauss"], state["gauss"]])}
         is_fitted = self.attribute == "_init"
-        if name in kinds.SETTINGS and kinds.setting(name) is type(value) and not is_fitted:
+        if name in kinds.SETTINGS and kinds.setting(name) is kind and not is_fitted:
             # Defaults are left out, since another scikit-learn may lack their parameters.
-            defaults = kinds.parameters(type(value))
+            defaults = kinds.parameters(kind)
             given = [key for key in defaults if repr(getattr(value, key)) != repr(defaults[key])]
             return {"setting": [name, self.fields(value, given)]}
         if isinstance(value, dict) or (
