@@ -22,26 +22,14 @@ pub trait Saved: Serialize + DeserializeOwned {
     /// Checks what prediction relies on, for a model that came from outside.
     fn check(&self) -> Result<()>;
 
-    /// Appends the model in postcard's encoding.
-    #[doc(hidden)]
-    fn encode(&self, bytes: Vec<u8>) -> Vec<u8> {
-        append(self, bytes)
-    }
-
-    /// The model, unchecked, and the bytes after it.
-    #[doc(hidden)]
-    fn decode(bytes: &[u8]) -> std::result::Result<(Self, &[u8]), String> {
-        postcard::take_from_bytes(bytes).map_err(|cause| cause.to_string())
-    }
-
     /// The same bytes on every platform.
     fn to_bytes(&self) -> Vec<u8> {
-        seal(Self::KIND, |bytes| self.encode(bytes))
+        seal(Self::KIND, |bytes| append(self, bytes))
     }
 
     fn from_bytes(bytes: &[u8]) -> Result<Self> {
         room::ensure(2.0 * bytes.len() as f64, || format!("Loading this {}", Self::KIND))?;
-        let (model, rest) = Self::decode(unseal(Self::KIND, bytes)?).map_err(damaged)?;
+        let (model, rest) = postcard::take_from_bytes::<Self>(unseal(Self::KIND, bytes)?).map_err(damaged)?;
         if !rest.is_empty() {
             return Err(damaged("it goes on past its end"));
         }
@@ -50,27 +38,17 @@ pub trait Saved: Serialize + DeserializeOwned {
     }
 }
 
-pub(crate) fn append(value: &(impl Serialize + ?Sized), bytes: Vec<u8>) -> Vec<u8> {
+fn append(value: &(impl Serialize + ?Sized), bytes: Vec<u8>) -> Vec<u8> {
     postcard::to_extend(value, bytes).expect("writing to a vector cannot fail")
 }
 
 /// A header and a kind, then what `write` appends.
 pub fn seal(kind: &str, write: impl FnOnce(Vec<u8>) -> Vec<u8>) -> Vec<u8> {
-    let mut bytes = write(opening(kind));
-    stamp(&mut bytes);
-    bytes
-}
-
-/// Room for a header, and a kind.
-pub(crate) fn opening(kind: &str) -> Vec<u8> {
-    append(kind, vec![0; HEADER])
-}
-
-/// Fills in the header.
-pub(crate) fn stamp(bytes: &mut [u8]) {
+    let mut bytes = write(append(kind, vec![0; HEADER]));
     let (checksum, length) = (crc32fast::hash(&bytes[HEADER..]), bytes.len() as u64);
     let header = [&SIGNATURE[..], &VERSION.to_le_bytes(), &checksum.to_le_bytes(), &length.to_le_bytes()];
     bytes[..HEADER].copy_from_slice(&header.concat());
+    bytes
 }
 
 /// Checks the header with which some `length` bytes begin, so that the rest need not be read in vain.

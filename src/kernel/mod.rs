@@ -23,7 +23,6 @@ pub mod logit;
 pub mod math;
 pub mod memory;
 pub mod order;
-pub mod packing;
 pub mod pairwise;
 pub mod partition;
 pub mod quantize;

@@ -1,7 +1,5 @@
 //! The splits of a tree, packed for the walk.
 
-use std::hint::select_unpredictable;
-
 use serde::{Deserialize, Serialize};
 
 const MISSING_RIGHT: u32 = 1 << 31;
@@ -106,26 +104,13 @@ impl TryFrom<Unchecked> for Splits {
     type Error = &'static str;
 
     fn try_from(Unchecked { splits, levels }: Unchecked) -> Result<Self, Self::Error> {
-        Self::checked(splits, levels)
-    }
-}
-
-impl Splits {
-    pub(super) fn checked(splits: Vec<Split>, levels: Vec<u32>) -> Result<Self, &'static str> {
-        // Each link marks the word that it leads to. One to a leaf marks the root, to save a branch.
-        let (mut small, mut large) = ([false; 32 * WORDS], Vec::new());
-        let is_linked = small.get_mut(..WORDS * splits.len()).unwrap_or_else(|| {
-            large = vec![false; WORDS * splits.len()];
-            &mut large
-        });
-        let (mut unclaimed, mut inner_links, mut features) = (levels.len(), 0, 0);
+        let (mut parents, mut unclaimed) = (vec![0u32; splits.len()], levels.len());
         for (index, split) in splits.iter().enumerate() {
-            for link in split.links {
-                let word = select_unpredictable(link > 0, WORDS * index + link.max(0) as usize, 0);
-                *is_linked.get_mut(word).ok_or("a link leaves its tree")? = true;
-                inner_links += usize::from(link >= 0);
+            for words in split.links.into_iter().filter_map(|link| usize::try_from(link).ok()) {
+                let child =
+                    parents.get_mut(index + words / WORDS).filter(|_| words > 0 && words % WORDS == 0);
+                *child.ok_or("a link leaves its tree")? += 1;
             }
-            features = features.max(split.feature() + 1);
             if split.flagged_feature & BY_LEVEL != 0 {
                 let set = levels.get(split.words()).filter(|set| (1..=unclaimed).contains(&set.len()));
                 let set = set.ok_or("a set of levels is out of range")?;
@@ -135,11 +120,10 @@ impl Splits {
                 }
             }
         }
-        if inner_links != splits.len().saturating_sub(1)
-            || is_linked.iter().step_by(WORDS).skip(1).any(|is| !is)
-        {
+        if parents.iter().skip(1).any(|&count| count != 1) {
             return Err("the splits do not form a tree");
         }
+        let features = splits.iter().map(|split| split.feature() + 1).max().unwrap_or(0);
         Ok(Self { splits, levels, features })
     }
 }
@@ -165,12 +149,6 @@ impl Splits {
 
     pub fn has_levels(&self) -> bool {
         !self.levels.is_empty()
-    }
-
-    /// One more than the highest leaf record that is linked to.
-    pub fn records(&self) -> usize {
-        1 + !self.splits.iter().fold(!0, |lowest, split| lowest.min(split.links[0]).min(split.links[1]))
-            as usize
     }
 
     pub fn root(&self) -> Child {

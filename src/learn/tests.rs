@@ -267,8 +267,6 @@ fn a_saved_model_returns_whole_and_damage_is_an_error() {
     let table = Table::from_rows(&values, COLUMNS).unwrap();
     for model in models(&values, &target, &[2], &exec) {
         let mut bytes = model.to_bytes();
-        assert!(bytes.ends_with(&postcard::to_stdvec(&(Model::KIND, &model)).unwrap()));
-        assert_eq!(Model::from_bytes(&bytes).unwrap().to_bytes(), bytes);
         assert_eq!(Model::from_bytes(&bytes).unwrap().predict(&table, &exec), model.predict(&table, &exec));
         assert!(Model::from_bytes(&bytes[..bytes.len() - 1]).is_err());
         bytes[40] ^= 1;

@@ -40,8 +40,6 @@ pub use tree::{Support, Tree};
 
 use crate::data::{Features, Rows, Schema, Table, Unseen};
 use crate::error::ensure;
-use crate::format::append;
-use crate::kernel::packing::{Packer, Unpacked, Unpacker};
 use crate::{Exec, Result, Saved, room};
 use flat::Flat;
 use shallow::Shallow;
@@ -199,28 +197,6 @@ impl Model {
 
 impl Saved for Model {
     const KIND: &str = "sum of trees";
-
-    fn encode(&self, mut bytes: Vec<u8>) -> Vec<u8> {
-        let Self { schema, trees, members, impurity, baseline, link, compiled: _ } = self;
-        bytes
-            .reserve(trees.iter().chain(members).map(|tree| tree.bytes() * 5 / 4).sum::<usize>() + (1 << 14));
-        let mut out = Packer::new(append(schema, bytes));
-        for trees in [trees, members] {
-            out.count(trees.len());
-            trees.iter().for_each(|tree| tree.pack(&mut out));
-        }
-        append(&(impurity, baseline, link), out.finish())
-    }
-
-    fn decode(bytes: &[u8]) -> std::result::Result<(Self, &[u8]), String> {
-        fn trees(bytes: &mut Unpacker) -> Unpacked<Vec<Arc<Tree>>> {
-            (0..bytes.count()?).map(|_| Tree::unpack(bytes).map(Arc::new)).collect()
-        }
-        let mut bytes = Unpacker(bytes);
-        let (schema, trees, members) = (bytes.value()?, trees(&mut bytes)?, trees(&mut bytes)?);
-        let (impurity, baseline, link) = bytes.value()?;
-        Ok((Self { trees, members, ..Self::new(schema, impurity, baseline, link) }, bytes.0))
-    }
 
     fn check(&self) -> Result<()> {
         self.schema.check()?;

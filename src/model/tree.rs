@@ -3,9 +3,8 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Rule, Splits};
+use super::{Child, Rule, Splits};
 use crate::error::ensure;
-use crate::kernel::packing::{self, Packed, Packer, Unpacked, Unpacker, Window};
 use crate::{Result, room};
 
 /// The training rows that reached a leaf. Figures for inner nodes are summed from these.
@@ -14,24 +13,6 @@ pub struct Support {
     pub rows: u32,
     pub weight: f64,
     pub impurity: f64,
-}
-
-impl Packed for Support {
-    const BYTES: [usize; 2] = [17, 21];
-
-    #[inline(always)]
-    fn pack(&self, out: &mut Window) -> usize {
-        let at = packing::put_number(self.rows, out, 0);
-        let at = packing::put_float(self.weight, out, at);
-        packing::put_float(self.impurity, out, at)
-    }
-
-    #[inline(always)]
-    fn unpack(bytes: &Window) -> (Self, usize) {
-        let mut at = 0;
-        let rows = packing::number(bytes, &mut at);
-        (Self { rows, weight: packing::float(bytes, &mut at), impurity: packing::float(bytes, &mut at) }, at)
-    }
 }
 
 /// Equal leaves share a record, and equal supports are stored once: most leaves of a fully
@@ -79,14 +60,13 @@ impl Tree {
         self.support_of.len()
     }
 
-    /// About how much memory it takes.
-    pub(super) fn bytes(&self) -> usize {
-        size_of::<Self>() + 20 * self.splits.len() + 8 * self.values.len() + size_of_val(&self.supports[..])
-    }
-
     /// Fails unless memory would hold so many more trees of about this one's size.
     pub(crate) fn ensure_room_for(&self, trees: usize) -> Result<()> {
-        room::ensure(0.9 * self.bytes() as f64 * trees as f64, || {
+        let bytes = size_of::<Self>()
+            + 20 * self.splits.len()
+            + 8 * self.values.len()
+            + size_of_val(&self.supports[..]);
+        room::ensure(0.9 * bytes as f64 * trees as f64, || {
             format!("Growing {trees} more trees of {} splits each", self.splits.len())
         })
     }
@@ -123,40 +103,17 @@ impl Tree {
         Self { splits, ..self.clone() }
     }
 
-    /// Writes what serde would, in a fraction of the time.
-    pub(super) fn pack(&self, out: &mut Packer) {
-        let Self { splits, width, values, support_of, supports, inner, gains, grown_by_gain } = self;
-        out.splits(splits);
-        out.count(*width);
-        out.floats(values);
-        out.array(support_of);
-        out.array(supports);
-        out.floats(inner);
-        out.floats(gains);
-        out.count(usize::from(*grown_by_gain));
-    }
-
-    pub(super) fn unpack(bytes: &mut Unpacker) -> Unpacked<Self> {
-        Ok(Self {
-            splits: bytes.splits()?,
-            width: bytes.count()?,
-            values: bytes.floats()?,
-            support_of: bytes.array()?,
-            supports: bytes.array()?,
-            inner: bytes.floats()?,
-            gains: bytes.floats()?,
-            grown_by_gain: bytes.value()?,
-        })
-    }
-
     pub(super) fn check(&self) -> Result<()> {
         let records = self.support_of.len();
+        let mut children = self.splits.nodes();
         let fits =
             records > 0 && self.width > 0 && records.checked_mul(self.width) == Some(self.values.len());
-        ensure!(fits && self.splits.records() <= records, "a leaf is out of range");
         ensure!(
-            (self.support_of.iter().fold(0, |highest, &support| support.max(highest)) as usize)
-                < self.supports.len(),
+            fits && children.all(|child| !matches!(child, Child::Leaf(record) if record >= records)),
+            "a leaf is out of range"
+        );
+        ensure!(
+            self.support_of.iter().all(|&support| (support as usize) < self.supports.len()),
             "a leaf's counts are out of range"
         );
         Ok(())

@@ -9,17 +9,13 @@ use crate::format;
 const KIND: &str = "estimator";
 
 #[pyfunction]
-pub fn seal(py: Python<'_>, parts: Vec<PyBackedBytes>) -> PyResult<Bound<'_, PyBytes>> {
-    let opening = format::opening(KIND);
-    let parts = || [&opening[..]].into_iter().chain(parts.iter().map(|part| &part[..]));
-    PyBytes::new_with(py, parts().map(<[u8]>::len).sum(), |bytes| {
-        py.detach(|| {
-            let mut rest = &mut *bytes;
-            parts().for_each(|part| rest.split_off_mut(..part.len()).expect("counted").copy_from_slice(part));
-            format::stamp(bytes);
-        });
-        Ok(())
-    })
+pub fn seal(py: Python<'_>, parts: Vec<PyBackedBytes>) -> Bound<'_, PyBytes> {
+    let write = |mut bytes: Vec<u8>| {
+        bytes.reserve_exact(parts.iter().map(|part| part.len()).sum());
+        parts.iter().for_each(|part| bytes.extend_from_slice(part));
+        bytes
+    };
+    PyBytes::new(py, &py.detach(|| format::seal(KIND, write)))
 }
 
 #[pyfunction]

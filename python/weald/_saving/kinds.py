@@ -2,9 +2,7 @@
 
 import datetime
 import inspect
-from collections.abc import Mapping
 from decimal import Decimal
-from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -63,13 +61,6 @@ def setting(name: str) -> Any:
     return getattr(import_module(SETTINGS[name]), name)
 
 
-@cache
-def parameters(kind: type) -> Mapping[str, Any]:
+def parameters(kind: type) -> dict[str, Any]:
     """Each of a constructor's parameters, with its default."""
     return {name: each.default for name, each in inspect.signature(kind).parameters.items()}
-
-
-@cache
-def unfitted(kind: type) -> dict[str, Any]:
-    """The attributes of a new estimator, to copy from."""
-    return dict(vars(kind()))

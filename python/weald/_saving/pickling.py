@@ -1,6 +1,5 @@
 """An estimator's state for pickle: the bytes of `weald.save`, and beside them the rest."""
 
-from functools import cache
 from typing import Any
 
 from . import kinds
@@ -10,20 +9,17 @@ from .writer import to_bytes
 _SAVED = "_saved_by_weald"
 
 
-@cache
-def _is_data(module: str) -> bool:
-    return module.partition(".")[0] in ("builtins", "numpy", "weald")
-
-
 def state_of(estimator: Any) -> dict[str, Any]:
     """Attributes that weald did not set are ordinary entries, which a subclass may edit."""
     own = kinds.parameters(kinds.own_class(estimator))
-    state = {
-        name: value
-        for name, value in vars(estimator).items()
-        if name not in own
-        and ("_" not in (name[:1], name[-1:]) or not _is_data(type(value).__module__))
-    }
+
+    def is_theirs(name: str, value: Any) -> bool:
+        if name.startswith("_") or name.endswith("_"):
+            module = type(value).__module__.partition(".")[0]
+            return module not in ("builtins", "numpy", "weald")
+        return name not in own
+
+    state = {name: value for name, value in vars(estimator).items() if is_theirs(name, value)}
     foreign: list[Any] = []
     return state | {_SAVED: (to_bytes(estimator, foreign, without=state), foreign)}
 

@@ -11,7 +11,6 @@ from .. import _core
 from . import kinds
 
 _PLAIN_DTYPE = re.compile(rf"[<|][{kinds.PLAIN}][1-9]\d*(\[\d*[a-zA-Z]+\])?")
-_NESTED = frozenset({list, dict})
 _WORDS_IN_A_RANDOM_STATE = 624
 _FAULTS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
@@ -21,9 +20,8 @@ def from_bytes(data: bytes, foreign: Sequence[Any] = (), into: Any = None) -> An
     reader = _Reader(memoryview(data)[_core.unseal(data) :], foreign)
     try:
         described = json.loads(reader.part(int.from_bytes(reader.part(8), "little")).tobytes())
-        writer = described["written by"]
-        if writer != _core.VERSION and _release(writer) > _release(_core.VERSION):
-            reader.newer = writer[:20]
+        if _release(described["written by"]) > _release(_core.VERSION):
+            reader.newer = described["written by"][:20]
         name, attributes = described["estimator"]
         estimator = reader.estimator(name, attributes, into)
         if len(reader.rest):
@@ -64,10 +62,10 @@ class _Reader:
         kind = kinds.estimator(name)
         if kind is None:
             raise ValueError(f"it holds an unknown {name!r}")
-        defaults = kinds.unfitted(kind)
-        for key in attributes if self.newer else ():
-            if key not in defaults and "_" not in key[0] + key[-1]:
-                raise ValueError(f"it has the parameter {key!r}")
+        defaults = vars(kind())
+        unknown = [key for key in attributes if key not in defaults and "_" not in key[0] + key[-1]]
+        if self.newer and unknown:
+            raise ValueError(f"it has the parameter {unknown[0]!r}")
         estimator = object.__new__(kind) if into is None else into
         self.seen.append(estimator)
         # A parameter that is newer than the file takes its default.
@@ -75,13 +73,11 @@ class _Reader:
         return estimator
 
     def fields(self, fields: dict[str, Any]) -> dict[str, Any]:
-        return fields | {
-            name: self.value(value) for name, value in fields.items() if type(value) in _NESTED
-        }
+        return {name: self.value(value) for name, value in fields.items()}
 
     def value(self, described: Any) -> Any:
         if isinstance(described, list):
-            return [self.value(each) if type(each) in _NESTED else each for each in described]
+            return [self.value(each) for each in described]
         if not isinstance(described, dict):
             return described
         ((tag, content),) = described.items()

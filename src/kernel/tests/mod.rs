@@ -13,7 +13,6 @@ mod logit;
 mod math;
 mod memory;
 mod order;
-mod packing;
 mod pairwise;
 mod partition;
 mod rank;
