@@ -47,7 +47,7 @@ impl Extent {
 }
 
 /// Scales for one tree. No hessian rounds to zero.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Quantizer {
     /// Powers of two, for the hessian and for the gradient.
     pub scales: [f64; 2],
