@@ -26,12 +26,12 @@ const MOST_SPLITS: usize = 128;
 const MOST_CELLS: usize = 1 << 21;
 
 /// What each machine is to do with its rows.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Batch {
     pub output: usize,
     quantizer: Quantizer,
     squares_scale: Option<[f64; 3]>,
-    begins_tree: bool,
+    pub begins_tree: bool,
     /// The nodes to split, in order, and their rules.
     splits: Vec<(usize, Rule)>,
     /// The nodes to sum then. Each gives its squares, and each bin's count, hessian and gradient.
@@ -49,12 +49,12 @@ impl Sums {
         Self { runs: (0..runs).map(|_| Mutex::new(vec![0; width])).collect(), spare: Mutex::default() }
     }
 
-    /// Adds to a run, from its `first` group of `N` on.
+    /// Adds to a run, from its `first` group of `N` on. Sums at wrongly guessed scales may wrap.
     #[inline(always)]
     pub fn add<const N: usize>(&self, run: usize, first: usize, values: impl Iterator<Item = [i64; N]>) {
         let mut run = self.runs[run].lock().expect("a worker panicked");
         for (sum, value) in run.as_chunks_mut::<N>().0[first..].iter_mut().zip(values) {
-            sum.iter_mut().zip(value).for_each(|(sum, value)| *sum += value);
+            sum.iter_mut().zip(value).for_each(|(sum, value)| *sum = sum.wrapping_add(value));
         }
     }
 

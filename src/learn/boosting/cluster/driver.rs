@@ -66,6 +66,7 @@ impl Plan {
             round: 0,
             sampled: None,
             differentiated: None,
+            root: Root::default(),
             exec,
         };
         settings.boost(&mut driver, &mut model, &mut history, exec)?;
@@ -128,6 +129,31 @@ fn gather(
     })
 }
 
+/// The root of a round's first tree. Its scales follow from the gradients of all pieces, but seldom
+/// change, so it is filled at the last ones in the round trip that makes the gradients.
+#[derive(Default)]
+struct Root {
+    last: Option<Batch>,
+    /// Whether the one before had the same scales.
+    is_steady: bool,
+    sums: Option<Vec<i64>>,
+}
+
+impl Root {
+    fn guess(&self) -> Option<Batch> {
+        self.last.clone().filter(|_| self.is_steady)
+    }
+
+    /// The sums of `batch`, if it was guessed.
+    fn claim(&mut self, batch: &Batch) -> Option<Vec<i64>> {
+        if !batch.begins_tree || batch.output > 0 {
+            return None;
+        }
+        self.is_steady = self.last.replace(batch.clone()).as_ref() == Some(batch);
+        self.sums.take().filter(|_| self.is_steady)
+    }
+}
+
 struct Driver<'a, 'cluster> {
     plan: &'a Plan,
     settings: &'a Boosting,
@@ -143,6 +169,7 @@ struct Driver<'a, 'cluster> {
     round: usize,
     sampled: Option<usize>,
     differentiated: Option<usize>,
+    root: Root,
     exec: &'a Exec<'a>,
 }
 
@@ -151,7 +178,9 @@ impl Driver<'_, '_> {
     fn differentiate(&mut self) -> Result<Vec<Reply>> {
         self.prepare(self.round);
         self.journal.tell(Step::Differentiate);
+        let guessed = self.root.guess().map(|batch| self.journal.tell(Step::Grow(batch)));
         let mut replies = self.journal.send()?;
+        self.root.sums = guessed.map(|at| replies.remove(at).integers);
         let extent = |&[a, b, c, d]: &[f64; 4]| Extent { largest: [a, b], total: [c, d] };
         let mut last = replies.pop().expect("a reply to each step");
         self.extents = join_extents(
@@ -197,6 +226,9 @@ impl Rounds for Driver<'_, '_> {
     fn add_tree(&mut self, output: usize, rng: Rng) -> Result<(Tree, Option<Tree>)> {
         let (extent, held, journal) = (&self.extents[output], self.plan.rows_in_a_cell(), &mut self.journal);
         let mut ask = |batch: Batch| {
+            if let Some(sums) = self.root.claim(&batch) {
+                return Ok(sums);
+            }
             if batch.filled.is_empty() {
                 journal.tell(Step::Grow(batch));
                 return Ok(Vec::new());

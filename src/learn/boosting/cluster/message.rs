@@ -132,7 +132,10 @@ impl Answer {
 impl Reply {
     fn join((mut ours, theirs): (Self, Self)) -> Self {
         ours.integers.resize(ours.integers.len().max(theirs.integers.len()), 0);
-        ours.integers.iter_mut().zip(theirs.integers).for_each(|(ours, theirs)| *ours += theirs);
+        ours.integers
+            .iter_mut()
+            .zip(theirs.integers)
+            .for_each(|(ours, theirs)| *ours = ours.wrapping_add(theirs));
         ours.floats.extend(theirs.floats);
         ours
     }

@@ -1,3 +1,4 @@
+use super::message::Step;
 use super::{Answer, Cluster, Piece, Plan, Request};
 use crate::data::bins::Edges;
 use crate::data::{Census, Dataset, Table, Target};
@@ -14,11 +15,19 @@ struct Flaky<'a> {
     pieces: Vec<Piece>,
     loses_every: usize,
     requests: usize,
+    /// Roots that came with the gradients, and those that took a round trip of their own.
+    roots: [usize; 2],
 }
 
 impl Cluster for Flaky<'_> {
     fn ask(&mut self, request: &Request) -> Result<Answer> {
         self.requests += 1;
+        if let [.., before, Step::Grow(batch)] | [before @ Step::Grow(batch)] = &request.steps[..]
+            && batch.begins_tree
+            && batch.output == 0
+        {
+            self.roots[usize::from(!matches!(before, Step::Differentiate))] += 1;
+        }
         if self.requests.is_multiple_of(self.loses_every) {
             let lost = self.requests / self.loses_every % self.pieces.len();
             self.pieces[lost] = (self.make)(lost);
@@ -45,7 +54,7 @@ fn on_pieces(
     (values, labels): &(Vec<f32>, Vec<u32>),
     ends: &[usize],
     loses_every: usize,
-) -> Vec<u8> {
+) -> (Vec<u8>, [usize; 2]) {
     let (exec, sizes) = (Exec::new(2), Vec::from_iter(ends.windows(2).map(|ends| ends[1] - ends[0])));
     let table =
         |ends: &[usize]| Table::from_rows(&values[ends[0] * COLUMNS..ends[1] * COLUMNS], COLUMNS).unwrap();
@@ -70,9 +79,15 @@ fn on_pieces(
     let edges: Vec<Edges> = plan.edges(whole, &exec).unwrap();
 
     let make = |part| Piece::new(&plan, part, &data(part), &edges, &exec).unwrap();
-    let mut cluster =
-        Flaky { make: &make, pieces: (0..tables.len()).map(make).collect(), loses_every, requests: 0 };
-    plan.fit((settings, Some(CLASSES)), edges.clone(), &mut cluster, &exec).unwrap().0.to_bytes()
+    let mut cluster = Flaky {
+        make: &make,
+        pieces: (0..tables.len()).map(make).collect(),
+        loses_every,
+        requests: 0,
+        roots: [0; 2],
+    };
+    let model = plan.fit((settings, Some(CLASSES)), edges.clone(), &mut cluster, &exec).unwrap().0;
+    (model.to_bytes(), cluster.roots)
 }
 
 fn settings(subsample: f64) -> Boosting {
@@ -86,17 +101,18 @@ fn pieces_fit_the_bytes_of_one_machine_whenever_one_is_lost() {
     let table = Table::from_rows(&rows.0, COLUMNS).unwrap();
     let data =
         Dataset::new(&table, Target::classes(rows.1.clone(), CLASSES), None, &LEVELLED, &exec).unwrap();
-    let local = settings(1.0).fit(&data, &exec).unwrap().model.to_bytes();
+    let settings = Boosting { rounds: 10, ..settings(1.0) };
+    let local = settings.fit(&data, &exec).unwrap().model.to_bytes();
     for loses_every in [usize::MAX, 7, 10] {
-        assert!(
-            on_pieces(&settings(1.0), &rows, &[0, 1, 9000, 9100, 20_000], loses_every) == local,
-            "{loses_every}"
-        );
+        let (model, [guessed, asked]) = on_pieces(&settings, &rows, &[0, 1, 9000, 9100, 20_000], loses_every);
+        assert!(model == local, "{loses_every}");
+        // Some guesses were right and some wrong. The last one has no round.
+        assert!(loses_every < usize::MAX || (asked < 10 && guessed + asked > 11), "{guessed} {asked}");
     }
 }
 
 #[test]
 fn a_lost_piece_draws_the_same_rows_again() {
-    let fit = |loses_every| on_pieces(&settings(0.5), &rows(3000), &[0, 1, 1000, 3000], loses_every);
+    let fit = |loses_every| on_pieces(&settings(0.5), &rows(3000), &[0, 1, 1000, 3000], loses_every).0;
     assert!([2, 3, 5].map(fit) == [(); 3].map(|()| fit(usize::MAX)));
 }
