@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import time
+import weakref
 
 import dask
 import dask.array as da
@@ -17,6 +18,7 @@ import weald
 from conftest import start_cluster
 from sklearn.base import clone
 from weald.dask._job import Job, worker_threads
+from weald.dask._residents import Residents
 
 FAMILIES = [
     weald.HistGradientBoostingClassifier(max_iter=3, max_leaf_nodes=5, random_state=0),
@@ -129,6 +131,27 @@ def test_partitions_are_moved_off_a_crowded_worker(client):
         crowded = [job.submit(int, n, workers=first, allow_other_workers=True) for n in range(4)]
         spread = job.by_worker(job.even_out(crowded, [5, 1, 2, 2]))
         assert sorted(map(sorted, client.gather(spread))) == [[0], [1, 2, 3]]
+
+
+def test_each_long_request_reaches_the_partitions(client):
+    def count(partitions, request, _):
+        return bytes([request[-1] * len(partitions)])
+
+    with Job(client, None) as job:
+        residents = Residents(job.map(abs, range(4)), [1] * 4, job)
+        residents.settle()
+        for byte in (1, 2, 3):
+            answers = job.round_trip(residents.ask(count, bytes([byte]) * 200_000))
+            assert answers == [bytes([2 * byte])] * 2
+
+
+def test_old_answers_do_not_pile_up(client):
+    with Job(client, None) as job:
+        first = job.map(bytes, [20 << 20])
+        job.round_trip(first)
+        first = weakref.ref(first[0])
+        job.round_trip(job.map(bytes, [1]))
+        assert first() is None
 
 
 def test_a_shuffled_frame_keeps_x_and_y_together(client):

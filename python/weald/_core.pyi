@@ -11,6 +11,7 @@ __all__ = [
     "MOST_COEFFICIENTS",
     "VERSION",
     "Agreement",
+    "BoostingDriver",
     "BoostingPlan",
     "Calibration",
     "Census",
@@ -27,7 +28,6 @@ __all__ = [
     "export_terms",
     "export_trees",
     "fingerprints",
-    "first_holding",
     "fit_adaboost",
     "fit_bart",
     "fit_boosting",
@@ -183,7 +183,6 @@ class Terms:
         rows: tuple[int, int] | None = None,
     ) -> _Predicted: ...
 
-def first_holding(settings: dict[str, Any], counts: list[int]) -> bytes | None: ...
 def next_holding(holding: bytes, labels: NDArray[np.uint32] | None, rows: int) -> bytes: ...
 def serve_pieces(pieces: list[Piece], request: bytes, threads: int) -> bytes: ...
 def join_answers(answers: list[bytes], request: bytes | None) -> bytes: ...
@@ -195,10 +194,6 @@ class Piece:
 @final
 class BoostingPlan:
     def __new__(cls, data: bytes) -> Self: ...
-    @staticmethod
-    def of(
-        settings: dict[str, Any], agreement: Agreement, rows: list[int], holdings: list[bytes]
-    ) -> BoostingPlan: ...
     @property
     def training_rows(self) -> list[int]: ...
     def sketch(
@@ -207,9 +202,17 @@ class BoostingPlan:
     def join(self, sketches: list[bytes]) -> bytes: ...
     def edges(self, sketches: list[bytes], threads: int) -> bytes: ...
     def piece(self, training: Training, threads: int, number: int, edges: list[bytes]) -> Piece: ...
+
+@final
+class BoostingDriver:
+    def __new__(cls, settings: dict[str, Any]) -> Self: ...
+    def first_holding(self, counts: list[int]) -> bytes | None: ...
+    def plan(
+        self, agreement: Agreement, rows: list[int], holdings: list[bytes]
+    ) -> BoostingPlan: ...
     def fit(
         self,
-        settings: dict[str, Any],
+        plan: BoostingPlan,
         classes: int | None,
         edges: list[bytes],
         ask: Callable[[bytes, bool, bool], list[bytes]],

@@ -15,17 +15,57 @@ use crate::data::bins::Edges;
 use crate::data::sketch::Sketch;
 use crate::learn::boosting::Holding;
 use crate::learn::boosting::cluster::{Answer, Cluster, Piece, Plan, Request};
-use crate::{History, Result, wire};
+use crate::{Boosting, History, Result, wire};
 
-/// How holding out stands before the first row, unless no rows are held out.
-#[pyfunction]
-pub fn first_holding(mut settings: BoostingSettings, counts: Vec<usize>) -> PyResult<Option<Vec<u8>>> {
-    let boosting = settings.boosting();
-    let holding = boosting.early_stopping.map(|stopping| stopping.holding(counts, boosting.seed));
-    Ok(holding.transpose()?.flatten().as_ref().map(wire::write))
+/// The client's side of a fit.
+#[pyclass(name = "BoostingDriver", module = "weald._core", frozen)]
+pub struct PyBoostingDriver(Boosting);
+
+#[pymethods]
+impl PyBoostingDriver {
+    #[new]
+    fn new(mut settings: BoostingSettings) -> Self {
+        Self(settings.boosting())
+    }
+
+    /// How holding out stands before the first row, unless no rows are held out.
+    fn first_holding(&self, counts: Vec<usize>) -> PyResult<Option<Vec<u8>>> {
+        let holding = self.0.early_stopping.map(|stopping| stopping.holding(counts, self.0.seed));
+        Ok(holding.transpose()?.flatten().as_ref().map(wire::write))
+    }
+
+    fn plan(
+        &self,
+        py: Python,
+        agreement: &PyAgreement,
+        rows: Vec<usize>,
+        holdings: Vec<PyBackedBytes>,
+    ) -> PyResult<PyBoostingPlan> {
+        Call::on(1).run(py, |exec| {
+            let holdings = holdings.iter().map(|holding| wire::read(holding)).collect::<Result<_>>()?;
+            Plan::new(&self.0, agreement.0.clone(), &rows, holdings, exec).map(PyBoostingPlan)
+        })
+    }
+
+    /// `ask(request, gathers_rows, starts_over)` returns answers that cover all pieces.
+    fn fit(
+        &self,
+        py: Python,
+        plan: &PyBoostingPlan,
+        classes: Option<usize>,
+        edges: Vec<PyBackedBytes>,
+        ask: Py<PyAny>,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<(PyModel, PyHistory)> {
+        let call = Call { progress, ..Call::on(1) };
+        let (model, History { train, validation, out_of_bag }) = call.run(py, |exec| {
+            plan.0.fit((&self.0, classes), all_edges(&edges)?, &mut PyCluster { call: &call, ask }, exec)
+        })?;
+        Ok((PyModel(model), (train, validation, out_of_bag)))
+    }
 }
 
-/// How it stands after some more rows.
+/// How holding out stands after some more rows.
 #[pyfunction]
 pub fn next_holding(
     py: Python,
@@ -70,21 +110,6 @@ impl PyBoostingPlan {
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> Pickled<'py> {
         pickle::<Self>(py, || wire::write(&self.0))
-    }
-
-    #[staticmethod]
-    fn of(
-        py: Python,
-        mut settings: BoostingSettings,
-        agreement: &PyAgreement,
-        rows: Vec<usize>,
-        holdings: Vec<PyBackedBytes>,
-    ) -> PyResult<Self> {
-        let boosting = settings.boosting();
-        Call::on(1).run(py, |exec| {
-            let holdings = holdings.iter().map(|holding| wire::read(holding)).collect::<Result<_>>()?;
-            Plan::new(&boosting, agreement.0.clone(), &rows, holdings, exec).map(Self)
-        })
     }
 
     /// Each partition's training rows.
@@ -132,23 +157,6 @@ impl PyBoostingPlan {
             Piece::new(&self.0, number, &training.dataset(None, exec)?, &all_edges(&edges)?, exec)
                 .map(PyPiece::from)
         })
-    }
-
-    /// `ask(request, gathers_rows, starts_over)` returns answers that cover all pieces.
-    fn fit(
-        &self,
-        py: Python,
-        mut settings: BoostingSettings,
-        classes: Option<usize>,
-        edges: Vec<PyBackedBytes>,
-        ask: Py<PyAny>,
-        progress: Option<Py<PyAny>>,
-    ) -> PyResult<(PyModel, PyHistory)> {
-        let (boosting, call) = (settings.boosting(), Call { progress, ..Call::on(1) });
-        let (model, History { train, validation, out_of_bag }) = call.run(py, |exec| {
-            self.0.fit((&boosting, classes), all_edges(&edges)?, &mut PyCluster { call: &call, ask }, exec)
-        })?;
-        Ok((PyModel(model), (train, validation, out_of_bag)))
     }
 }
 

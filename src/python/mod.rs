@@ -115,7 +115,7 @@ mod _core {
     use super::boosting::{fit_boosting, training_rows};
     #[pymodule_export]
     use super::boosting_cluster::{
-        PyBoostingPlan, PyPiece, first_holding, join_answers, next_holding, serve_pieces,
+        PyBoostingDriver, PyBoostingPlan, PyPiece, join_answers, next_holding, serve_pieces,
     };
     #[pymodule_export]
     use super::census::{PyAgreement, PyCensus};

@@ -6,12 +6,13 @@ import numpy as np
 
 from .. import _core
 from .._input import Array, Training
-from .._input.rows import concatenate, present_rows
+from .._input.rows import concatenate
 from .._progress import progress_bar
 from ..ensemble import _intervals
 from ..ensemble._boosting import raw_width
 from ..ensemble._boosting_regressor import calibrate
 from ..ensemble._hist_boosting import HistBoosting
+from . import _marks
 from ._job import FAN_IN, Job, whole, worker_threads
 from ._pieces import Pieces
 from ._survey import Survey, by_partition, numbers_among
@@ -54,17 +55,15 @@ def fit(estimator: HistBoosting, survey: Survey, job: Job) -> None:
     present = np.flatnonzero(survey.class_counts()) if survey.classes else None
     stops = estimator._stops_early(sum(rows))
     settings = estimator._engine_settings(estimator._own_settings(survey.layout, stops))
-    plan = _core.BoostingPlan.of(
-        settings, survey.agreement, rows, _holdings(settings, survey, present, job)
-    )
+    driver = _core.BoostingDriver(settings)
+    plan = driver.plan(survey.agreement, rows, _holdings(driver, survey, present, job))
     shares = min(len(job.workers()), survey.layout.n_features)
     shared = whole(_Shared(plan, present, shares, _intervals.categorical_of(survey.agreement)))
     numbers, each = range(len(rows)), [shared] * len(rows)
 
     held = np.subtract(rows, plan.training_rows)
     kept = by_partition(_intervals.places_of_at_most(_intervals.ROWS_IN_A_FIT, held.sum()), held)
-    marked = by_partition(_intervals.marked_places(sum(rows)), rows)
-    visits = survey.visit(_sketch, each, numbers, kept, marked)
+    visits = survey.visit(_sketch, each, numbers, kept, _marks.places(survey))
     held_out, hashes, *sketches = job.compute_items(visits, 2 + shares)
     edges = _edges(job.compute([shared])[0], sketches, job)
     del sketches
@@ -73,26 +72,26 @@ def fit(estimator: HistBoosting, survey: Survey, job: Job) -> None:
     pieces = Pieces(job.compute(visits), rows, job)
     with progress_bar(estimator, estimator.max_iter) as progress:
         classes = None if present is None else len(present)
-        model, history = plan.fit(settings, classes, edges, pieces.ask, progress)
+        model, history = driver.fit(plan, classes, edges, pieces.ask, progress)
 
     width = raw_width([] if classes is None else [classes])
     fitted = estimator._described(settings["seed"], width, had_offset=False)
     fitted |= {"_present": present, "do_early_stopping_": stops}
     if present is None:
-        marks = (sum(rows), np.concatenate(job.client.gather(hashes)))
-        fitted |= {"_trained_on": [marks], "_holding": int(held.sum()) or None}
+        fitted |= _marks.fitted(survey, job.client.gather(hashes))
+        fitted["_holding"] = int(held.sum()) or None
         if held.any():
             fitted |= job.submit(_calibrate, model, job.n_jobs, *held_out).result()
     estimator._adopt_boosted(model, history, survey.layout, survey.classes, fitted)
 
 
 def _holdings(
-    settings: dict[str, Any], survey: Survey, present: Array | None, job: Job
+    driver: _core.BoostingDriver, survey: Survey, present: Array | None, job: Job
 ) -> list[bytes]:
     """How holding out stands at each partition, which goes on where the one before stopped."""
     rows = [look.present for look in survey.looks]
     counts = [sum(rows)] if present is None else survey.class_counts()[present].tolist()
-    holdings = [_core.first_holding(settings, counts)]
+    holdings = [driver.first_holding(counts)]
     if holdings[0] is None:
         return []
     for look, labels in zip(survey.looks[:-1], survey.labels, strict=False):
@@ -117,12 +116,8 @@ def _sketch(
     )
     if shared.present is not None:
         return [None, None, *sketches]
-    held_out, marks = (
-        _intervals.take(training, rows, shared.categorical)
-        for rows in (held[kept], present_rows(training)[marked])
-    )
-    hashes = _core.fingerprints(marks, threads) if len(marked) else np.empty(0, np.uint64)
-    return [held_out, hashes, *sketches]
+    held_out = _intervals.take(training, held[kept], shared.categorical)
+    return [held_out, _marks.hashes(training, marked, shared.categorical), *sketches]
 
 
 def _edges(shared: Any, sketches: list[list[Any]], job: Job) -> list[bytes]:

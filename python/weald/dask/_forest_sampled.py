@@ -14,10 +14,11 @@ from .._input import Array, Training
 from .._input.rows import concatenate, present_rows, take
 from ..ensemble import _intervals
 from ..ensemble._averaging import SAMPLED
+from . import _marks
 from ._forest_memory import Memory
 from ._forest_parts import Parts, alone
 from ._job import whole, worker_threads
-from ._survey import Survey, by_partition
+from ._survey import Survey
 
 
 class Order(NamedTuple):
@@ -45,9 +46,8 @@ def grow(parts: Parts, survey: Survey, memory: Memory) -> tuple[dict[str, Any], 
     no_rows = outline.training._replace(y=outline.training.y[:0])
     sampling = forest._sampling(outline._replace(training=no_rows))
     weigh = partial(_weigh, by_class, _intervals.categorical_of(survey.agreement))
-    weights, hashes = zip(
-        *job.client.gather(job.compute(survey.visit(weigh, _marked(survey)))), strict=True
-    )
+    weighed = job.client.gather(job.compute(survey.visit(weigh, _marks.places(survey))))
+    weights, hashes = zip(*weighed, strict=True)
     pools = np.array(weights).T
     settings = forest._plan(parts.growth, sampling, rows, float(pools.sum()), parts.seed)
     draws = _draws_by_class(settings, survey) if by_class else [settings["max_samples"] or rows]
@@ -64,8 +64,7 @@ def grow(parts: Parts, survey: Survey, memory: Memory) -> tuple[dict[str, Any], 
         _grow_wave(parts, survey, settings, shares, orders)
     fitted: dict[str, Any] = {"_rows": (rows, None), "_fingerprint": None}
     if not survey.classes:
-        marks = (rows, np.concatenate(hashes))
-        fitted |= {"_trained_on": [marks], "_leaf_rows": None, "_uncalibrated": SAMPLED}
+        fitted |= _marks.fitted(survey, hashes) | {"_leaf_rows": None, "_uncalibrated": SAMPLED}
     return settings | {"across_partitions": True}, fitted
 
 
@@ -84,21 +83,11 @@ def _remedy(memory: Memory, also: str = "") -> str:
     return "Give the workers more memory."
 
 
-def _marked(survey: Survey) -> list[Array]:
-    """For each partition, the places among its present rows of those that a regressor remembers."""
-    rows = [look.present for look in survey.looks]
-    places = _intervals.marked_places(sum(rows))
-    return by_partition(places[:0] if survey.classes else places, rows)
-
-
 def _weigh(
     by_class: bool, categorical: list[int], training: Training, threads: int, marked: Array
 ) -> tuple[list[float], Array]:
     """Each pool's weight, and the hashes of the marked rows."""
-    weights, hashes = training.weights, np.zeros(0, np.uint64)
-    if len(marked):
-        rows = _intervals.take(training, present_rows(training)[marked], categorical)
-        hashes = _core.fingerprints(rows, 1)
+    weights, hashes = training.weights, _marks.hashes(training, marked, categorical)
     pools = _pools(training, by_class)
     return [len(rows) if weights is None else weights[rows].sum() for rows in pools], hashes
 

@@ -1,6 +1,7 @@
 """The tasks of one fit."""
 
 import operator
+import sys
 import uuid
 import weakref
 from collections.abc import Callable, Sequence
@@ -11,6 +12,8 @@ import distributed
 
 #: A task adds up at most this many results.
 FAN_IN = 8
+#: The results of round trips are let go together, once they are so many or so large.
+_KEPT_RESULTS, _KEPT_BYTES = 64, 16 << 20
 
 
 def worker_threads(n_jobs: int | None) -> int:
@@ -32,7 +35,8 @@ class Job:
     def __init__(self, client: Any, n_jobs: int | None) -> None:
         self.client, self.n_jobs = client, n_jobs
         self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._awaited: Sequence[Any] = ()
+        self._awaited: list[Any] = []
+        self._awaited_bytes = 0
 
     def __enter__(self) -> Self:
         return self
@@ -51,9 +55,10 @@ class Job:
         self._futures.add(future)
         return future
 
-    def map(self, function: Callable[..., Any], items: Sequence[Any], **shared: Any) -> list[Any]:
-        """Like `submit` for each item, but in one message."""
-        futures = self.client.map(function, items, pure=False, **shared)
+    def map(self, function: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
+        """Like `submit` for each item, but in one message. It takes no keywords, as Dask keys a
+        large one by its name alone, and so would give a task that of an earlier call."""
+        futures = self.client.map(function, *arguments, pure=False)
         self._futures.update(futures)
         return list(futures)
 
@@ -70,10 +75,14 @@ class Job:
         return [futures[at::count] for at in range(count)]
 
     def round_trip(self, futures: Sequence[Any]) -> list[Any]:
-        """Their results. They are let go only once the next tasks have been sent, as those would
-        otherwise wait for the client's next batch of messages."""
-        self._awaited = futures
-        return list(self.client.gather(futures))
+        """Their results. The client sends a message at most every 10 ms, so one that lets results
+        go can hold up the next tasks. It is sent seldom, and just after some."""
+        if len(self._awaited) >= _KEPT_RESULTS or self._awaited_bytes >= _KEPT_BYTES:
+            self._awaited, self._awaited_bytes = [], 0
+        results = list(self.client.gather(futures))
+        self._awaited += futures
+        self._awaited_bytes += sum(map(sys.getsizeof, results))
+        return results
 
     def reduce(
         self, join: Callable[..., Any], futures: Sequence[Any], *first: Any, most: int = 1

@@ -12,10 +12,11 @@ from ..linear_model import LogisticRegression, _penalty
 from ..linear_model._logistic import Facts, check_classes, unless_even
 from ._job import FAN_IN, Job, worker_threads
 from ._partitions import naming
+from ._residents import Residents, share
 from ._survey import Survey
 
-#: A request of this many bytes goes to the cluster once, rather than with each task.
-_LONG = 1 << 15
+#: No reply shows that a lost partition was made again elsewhere, so one pass in so many looks.
+_SETTLE_EVERY = 8
 
 #: A partition as passes read it, with its array of numbers unless it has a copy of them.
 Arranged = tuple[_core.LogisticPartition, Table | None]
@@ -41,17 +42,19 @@ class Cluster:
     """Carries the engine's requests to the partitions, as `Cluster` in the engine describes."""
 
     def __init__(self, survey: Survey, job: Job) -> None:
-        *firsts, self.rows = accumulate((look.present for look in survey.looks), initial=0)
-        self.agreement, self._job = survey.agreement, job
+        self._sizes = [look.present for look in survey.looks]
+        *firsts, self.rows = accumulate(self._sizes, initial=0)
+        self.agreement, self._job, self._passes = survey.agreement, job, 0
         self._places = list(zip(survey.numbers, firsts, strict=True))
-        #: Futures of each partition's `Training`, and later of what is `Arranged` from it.
-        self._partitions = job.compute(survey.visit(_hold))
+        #: Futures of each partition's `Training`, until they are `Arranged`.
+        self._trainings = job.compute(survey.visit(_hold))
 
     def survey(self, request: bytes) -> list[bytes]:
         return self._gather(self._each(_survey, request))
 
     def arrange(self, request: bytes) -> None:
-        self._partitions = self._each(_arrange, request)
+        self._arranged = Residents(self._each(_arrange, request), self._sizes, self._job)
+        self._trainings.clear()
 
     def ask(self, request: bytes) -> list[bytes]:
         return self._gather(self._replies(request))
@@ -60,24 +63,17 @@ class Cluster:
         return self._gather([self._job.submit(_conclude_outline, *self._replies(request))])
 
     def _replies(self, request: bytes) -> list[Any]:
-        # After a worker's death its partitions are made again elsewhere, so look each time.
-        job, groups = self._job, self._job.by_worker(self._partitions)
-        shared = self._share(request)
-        return [job.submit(_reply, shared, job.n_jobs, *group) for group in groups]
+        if self._passes % _SETTLE_EVERY == 0:
+            self._arranged.settle()
+        self._passes += 1
+        return self._arranged.ask(_reply, request)
 
     def _each(self, function: Any, request: bytes) -> list[Any]:
-        task, shared = dask.delayed(function, pure=False), self._share(request)
-        own = zip(self._partitions, self._places, strict=True)
+        task, shared = dask.delayed(function, pure=False), share(request, self._job)
+        own = zip(self._trainings, self._places, strict=True)
         return self._job.compute(
             [task(training, *place, shared, self._job.n_jobs) for training, place in own]
         )
-
-    def _share(self, request: bytes) -> Any:
-        if len(request) < _LONG:
-            return request
-        # Unlike scattered data, a task outlives any worker. Dask would warn of its size.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2 * len(request)}):
-            return self._job.submit(bytes, request)
 
     def _gather(self, replies: list[Any]) -> list[bytes]:
         return self._job.round_trip(self._job.reduce(_join, replies, most=FAN_IN))
@@ -102,8 +98,8 @@ def _arrange(
     return made, training.table if made.needs_table() else None
 
 
-def _reply(request: bytes, n_jobs: int | None, *partitions: Arranged) -> bytes:
-    return _core.LogisticPartition.reply(partitions, request, worker_threads(n_jobs))
+def _reply(partitions: list[Arranged], request: bytes, threads: int) -> bytes:
+    return _core.LogisticPartition.reply(partitions, request, threads)
 
 
 def _join(*replies: bytes) -> bytes:

@@ -3,7 +3,8 @@
 from typing import Any
 
 from .. import _core
-from ._job import FAN_IN, Job, worker_threads
+from ._job import FAN_IN, Job
+from ._residents import Residents
 
 
 class Pieces:
@@ -11,24 +12,20 @@ class Pieces:
     then sends what that piece has missed."""
 
     def __init__(self, futures: list[Any], rows: list[int], job: Job) -> None:
-        self._futures, self._rows, self._job = futures, rows, job
-        self._by_worker: list[list[Any]] = []
+        self._pieces, self._job = Residents(futures, rows, job), job
 
     def ask(self, request: bytes, gathers_rows: bool, starts_over: bool) -> list[bytes]:
         job = self._job
         if starts_over:
-            self._by_worker.clear()
-            self._futures = job.even_out(self._futures, self._rows)
-            self._by_worker = job.by_worker(self._futures)
-        answers = job.map(_serve, self._by_worker, request=request, n_jobs=job.n_jobs)
-        answers = job.reduce(_join, answers, None, most=FAN_IN)
+            self._pieces.settle()
+        answers = job.reduce(_join, self._pieces.ask(_serve, request), None, most=FAN_IN)
         if gathers_rows:
             answers = [job.submit(_join, request, *answers)]
         return job.round_trip(answers)
 
 
-def _serve(pieces: list[_core.Piece], request: bytes, n_jobs: int | None) -> bytes:
-    return _core.serve_pieces(pieces, request, worker_threads(n_jobs))
+def _serve(pieces: list[_core.Piece], request: bytes, threads: int) -> bytes:
+    return _core.serve_pieces(pieces, request, threads)
 
 
 def _join(request: bytes | None, *answers: bytes) -> bytes:
