@@ -17,7 +17,7 @@ const STEP: usize = NARROW_CAPACITY / 4;
 /// Columns filled in one pass. Their cells must stay in L1.
 const TILE: usize = 12;
 /// How many rows ahead the first tile fetches.
-const AHEAD: usize = 32;
+const AHEAD: usize = 96;
 pub const MAX_PANEL: usize = 32;
 /// Rows are read in whole vectors, so this many spare bytes must follow a panel.
 pub const PANEL_SLACK: usize = MAX_PANEL;
