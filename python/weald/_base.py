@@ -82,17 +82,21 @@ class Base(BaseEstimator):
 
     def _read(self, X: Any, y: Any, sample_weight: Any, *, also_categorical: Any = None) -> Data:
         """Check the parameters and the training data."""
-        self._check_params()
-        if self._continues():
-            data = self._read_like(self._layout, self._classes, X, y, sample_weight)
-        else:
-            layout, table = Layout.learn(X)
-            categorical = self._declared(layout, also_categorical)
-            data = self._read_targets(layout, table, None, y, sample_weight, categorical)
+        data = self._read_without_class_weights(X, y, sample_weight, also_categorical)
         if self._class_weight() is None:
             return data
         weights = self._weigh(data.training.y, data.classes, data.training.weights)
         return data._replace(training=data.training._replace(weights=weights))
+
+    def _read_without_class_weights(
+        self, X: Any, y: Any, sample_weight: Any, also_categorical: Any = None
+    ) -> Data:
+        self._check_params()
+        if self._continues():
+            return self._read_like(self._layout, self._classes, X, y, sample_weight)
+        layout, table = Layout.learn(X)
+        categorical = self._declared(layout, also_categorical)
+        return self._read_targets(layout, table, None, y, sample_weight, categorical)
 
     def _declared(self, layout: Layout, also_categorical: Any = None) -> list[int]:
         """The columns that are categorical, whatever they hold."""

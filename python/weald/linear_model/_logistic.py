@@ -81,12 +81,9 @@ class Learner(Model):
         """A warm start takes only the coefficients from the fit before."""
         return False
 
-    def _weigh(self, labels: Array, classes: list[Array], weights: Array | None) -> Any:
-        """`_problem` applies class weights, as inference must tell them from sample weights."""
-        return weights
-
     def _problem(self, X: Any, y: Any, sample_weight: Any, offset: Any) -> Problem:
-        data = self._read(X, y, sample_weight)
+        """Inference must tell class weights from sample weights, so they are kept apart."""
+        data = self._read_without_class_weights(X, y, sample_weight)
         training, (classes,) = data.training, data.classes
         check_classes(classes)
         labels, weights, by_class = training.y[:, 0], training.weights, None
