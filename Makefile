@@ -5,7 +5,7 @@ UV := $(BIN)/uv
 # cargo would take these for an offer of make's job slots.
 unexport MAKEFLAGS MFLAGS
 
-.PHONY: develop demo test rust-test docs upstream lint format inlining race-wheel race race-survey race-cluster race-judging bart-quality bench bench-baseline
+.PHONY: develop demo test rust-test docs upstream lint format inlining race-wheel race race-survey race-cluster race-scaling race-judging bart-quality bench bench-baseline
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -73,8 +73,13 @@ race: race-wheel
 race-survey: race-wheel
 	cd benches && ../.venv-race/bin/python -m race.survey $(CELL:%=--cell '%') $(PEER:%=--peer %)
 
+# make race-cluster TABLE=flights
 race-cluster: race-wheel
-	cd benches && ../.venv-race/bin/python -m race.cluster
+	cd benches && ../.venv-race/bin/python -m race.cluster $(TABLE:%=--table %)
+
+# make race-scaling MODEL="boosting forest"
+race-scaling: race-wheel
+	cd benches && ../.venv-race/bin/python -m race.scaling $(MODEL:%=--model %)
 
 race-judging: race-wheel
 	.venv-race/bin/python -m benches.race.shap boosting

@@ -11,9 +11,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.dataframe as dd
 import numpy as np
@@ -21,16 +21,41 @@ import pandas as pd
 from distributed import Client
 
 from .contenders import CORES
-from .workloads import normal_rows
+from .workloads import WORKLOADS, Workload, normal_rows
 
-COLUMNS = [f"x{column}" for column in range(28)]
 FILE_ROWS, TEST_ROWS = 500_000, 250_000
 WORKERS = 2
 
 
-def frame(rows: int, seed: int) -> pd.DataFrame:
-    X, y = normal_rows(rows, len(COLUMNS), seed)
-    return pd.DataFrame(X, columns=COLUMNS).assign(y=y.astype(np.int8))
+@cache
+def all_flights() -> Workload:
+    return WORKLOADS["flights"]()
+
+
+def flight_rows(rows: int, seed: int) -> tuple[Any, Any]:
+    """Drawn with replacement. Seed 0 gives the held-out flights instead."""
+    flights = all_flights()
+    if seed == 0:
+        return flights.X_test.astype(float), flights.y_test
+    drawn = np.random.default_rng(seed).integers(len(flights.y), size=rows)
+    return flights.X[drawn].astype(float), flights.y[drawn]
+
+
+class Table(NamedTuple):
+    draw: Callable[..., tuple[Any, Any]]
+    #: Each worker's bytes, which are under those of 20 million rows.
+    limit: float
+    repeats_values: bool
+
+    def frame(self, rows: int, seed: int) -> pd.DataFrame:
+        X, y = self.draw(rows, seed=seed)
+        return pd.DataFrame(X).add_prefix("x").assign(y=y.astype(np.int8))
+
+
+TABLES = {
+    "dense": Table(partial(normal_rows, columns=28), 2.2e9, repeats_values=False),
+    "flights": Table(flight_rows, 1.7e9, repeats_values=True),
+}
 
 
 def weald(client: Client, X: Any, y: Any, rounds: int) -> Any:
@@ -94,8 +119,8 @@ CONTENDERS: dict[str, Callable[..., Any]] = {
 }
 
 
-def lap(name: str, folder: str, rounds: int, limit: int) -> None:
-    threads = max(1, CORES // WORKERS)
+def lap(name: str, folder: str, rounds: int, limit: int, test: pd.DataFrame) -> None:
+    threads, X = max(1, CORES // WORKERS), test.drop(columns="y")
     options = {"memory_limit": limit if name == "weald" else 0, "dashboard_address": "127.0.0.1:0"}
     with Client(n_workers=WORKERS, threads_per_worker=threads, **options) as client:
         library = name.partition("-")[0]
@@ -104,13 +129,11 @@ def lap(name: str, folder: str, rounds: int, limit: int) -> None:
         start, table = time.perf_counter(), dd.read_parquet(folder)
         if name != "weald":  # They refuse the partitions that Dask makes of y alone.
             table = table.persist()
-        model = CONTENDERS[name](client, table[COLUMNS], table["y"], rounds)
+        model = CONTENDERS[name](client, table[list(X)], table["y"], rounds)
         seconds = time.perf_counter() - start
         if name == "weald":
             round_trips(client)
         peak = max(client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss).values())
-    test = frame(TEST_ROWS, 0)
-    X = test[COLUMNS]
     chance = model.inplace_predict(X) if name == "xgboost" else model.predict_proba(X)[:, 1]
     error = 2 * np.mean((chance - test["y"]) ** 2)
     print(f"{name:19}fit {seconds:6.1f} s  worker {peak / 1e6:.2f} GB  Brier score {error:.5f}")
@@ -118,21 +141,25 @@ def lap(name: str, folder: str, rounds: int, limit: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--table", choices=TABLES, default="dense")
     parser.add_argument("--rows", type=int, default=20_000_000)
     parser.add_argument("--rounds", type=int, default=100)
-    parser.add_argument("--limit", type=float, default=2.2e9, help="each worker's bytes")
+    parser.add_argument("--limit", type=float, help="each worker's bytes; default: the table's own")
     parser.add_argument("--only", choices=CONTENDERS)
     parser.add_argument("--folder", help="keeps the table there")
     options = parser.parse_args()
+    table = TABLES[options.table]
+    limit, test = int(options.limit or table.limit), table.frame(TEST_ROWS, 0)
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(options.folder or temporary)
         for part in range(options.rows // FILE_ROWS):
             if not (path := folder / f"{part:05}.parquet").exists():
-                frame(FILE_ROWS, 1 + part).to_parquet(path, use_dictionary=False)
+                rows = table.frame(FILE_ROWS, 1 + part)
+                rows.to_parquet(path, use_dictionary=table.repeats_values)
         if options.only:
-            return lap(options.only, str(folder), options.rounds, int(options.limit))
-        size = options.rows * (4 * len(COLUMNS) + 1)
-        print(f"{size / 1e9:.2f} GB in memory; {WORKERS} workers of {options.limit / 1e9:.2f} GB")
+            return lap(options.only, str(folder), options.rounds, limit, test)
+        size = options.rows * sum(dtype.itemsize for dtype in test.dtypes)
+        print(f"{size / 1e9:.2f} GB in memory; {WORKERS} workers of {limit / 1e9:.2f} GB")
         for name in CONTENDERS:
             own = [*sys.argv[1:], "--only", name, "--folder", str(folder)]
             if subprocess.run([sys.executable, "-m", __spec__.name, *own], check=False).returncode:
