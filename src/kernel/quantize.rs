@@ -70,7 +70,7 @@ pub fn sum_squares<S: Simd>(simd: S, pairs: &[Pair], rows: &[u32], scales: &[f64
 }
 
 /// Scales for one tree. No hessian rounds to zero.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Quantizer {
     /// Powers of two, for the hessian and for the gradient.
     pub scales: [f64; 2],
