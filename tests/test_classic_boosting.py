@@ -81,3 +81,10 @@ def test_init_never_sees_the_held_out_rows(rng):
     ).fit(X, y)
     assert model.init_.tree_.n_node_samples[0] == 200
     assert model.train_score_[0] == 0
+
+
+@pytest.mark.parametrize("weight", [1e-9, 1e-12])
+def test_a_very_light_leaf_has_its_own_mean(weight):
+    X, y, weights = np.r_[[0] * 100, 1][:, None], np.r_[[1] * 100, 3.3], np.r_[[1] * 100, weight]
+    model = weald.GradientBoostingRegressor(n_estimators=1, learning_rate=1, init="zero")
+    assert model.fit(X, y, weights).predict([[1]])[0] == pytest.approx(3.3)

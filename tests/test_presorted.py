@@ -71,7 +71,7 @@ def test_a_boosted_tree_is_the_tree_of_its_residuals(rng, target, spread, leaf):
         n_estimators=1, learning_rate=1, init="zero", **settings
     )
     alone = weald.DecisionTreeRegressor(**settings).fit(X, y, weights)
-    assert_allclose(boosted.fit(X, y, weights).predict(X), alone.predict(X), rtol=1e-4, atol=1e-6)
+    assert_allclose(boosted.fit(X, y, weights).predict(X), alone.predict(X), rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize("classes", [0, 2, 4])

@@ -78,6 +78,11 @@ impl<T: Copy + Default> Sorter<T> {
     /// Keys between two close quantiles are spread almost evenly, so one counting pass nearly
     /// sorts them. Cells that get many keys anyway are sorted by comparison.
     pub fn sort<'a>(&'a mut self, pairs: &'a mut [(u64, T)]) -> &'a [(u64, T)] {
+        self.sort_counting_from(1 << 11, pairs)
+    }
+
+    /// The same, where counting pays from `least` pairs on.
+    pub fn sort_counting_from<'a>(&'a mut self, least: usize, pairs: &'a mut [(u64, T)]) -> &'a [(u64, T)] {
         let ends = |(low, high), pair: &(u64, T)| {
             let key = (pair.0 >> 1) as i64;
             (smaller(low, key), larger(high, key))
@@ -86,7 +91,7 @@ impl<T: Copy + Default> Sorter<T> {
         if low >= high {
             return pairs;
         }
-        if !(1 << 11..1 << 20).contains(&pairs.len()) {
+        if !(least..1 << 20).contains(&pairs.len()) {
             pairs.sort_unstable_by_key(|pair| pair.0);
             return pairs;
         }

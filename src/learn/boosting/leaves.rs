@@ -59,7 +59,28 @@ pub fn sum_leaves(
     sums.into_iter().map(|sums| scales.read(sums)).collect()
 }
 
-/// The same without a pass over the rows, if the grower's `totals` have all that is needed.
+/// Sums again, in floats, the marked leaves that are too light for the whole tree's integers.
+pub fn refine_light_leaves(scores: &Scores, output: usize, sums: &mut [LeafSums]) {
+    const LEAST_UNITS_IN_A_ROW: f64 = 65_536.0;
+    let scale = Quantizer::wide(&scores.extents[output], scores.len()).scales[0];
+    let is_light = |leaf: &LeafSums| leaf.hessian * scale < LEAST_UNITS_IN_A_ROW * f64::from(leaf.rows);
+    if !sums.iter().any(is_light) {
+        return;
+    }
+    let mut floats = vec![[0.0; 2]; sums.len()];
+    for shard in &scores.shards {
+        for (row, (&leaf, pair)) in shard.router.leaves().iter().zip(&shard.pairs[output]).enumerate() {
+            if shard.sampled.as_ref().is_none_or(|sampled| sampled[row]) {
+                floats[leaf as usize].iter_mut().zip(pair).for_each(|(sum, &own)| *sum += f64::from(own));
+            }
+        }
+    }
+    for (leaf, floats) in sums.iter_mut().zip(floats).filter(|(leaf, _)| is_light(leaf)) {
+        [leaf.hessian, leaf.gradient] = floats;
+    }
+}
+
+/// As [`sum_leaves`] without a pass over the rows, if the grower's `totals` have all that is needed.
 pub fn known_sums(scores: &Scores, output: usize, totals: &[[f64; 3]]) -> Option<Vec<LeafSums>> {
     let scales = LeafScales::new(&scores.extents[output], scores.len(), None);
     let read = |&[rows, hessian, gradient]: &[f64; 3]| {
@@ -68,7 +89,7 @@ pub fn known_sums(scores: &Scores, output: usize, totals: &[[f64; 3]]) -> Option
     (!totals.is_empty() && scores.objective.weights.is_none()).then(|| totals.iter().map(read).collect())
 }
 
-/// The same before [`LeafScales::read`].
+/// As [`sum_leaves`], before [`LeafScales::read`].
 pub fn leaf_integers(
     (shards, row_weights): (&mut [Shard], Option<&[f64]>),
     output: usize,
@@ -77,19 +98,19 @@ pub fn leaf_integers(
     exec: &Exec,
 ) -> Vec<[i64; 4]> {
     const STEP: usize = 256;
-    const COPIES: usize = 8;
+    const TURNS: usize = 8;
     let weight_scale = weight.unwrap_or(1.0);
     let by_shard = exec.map_if(true, shards, |shard, _| {
         mark(shard);
         // Neighbouring rows often share a leaf, so they take turns among copies of its cell.
         // One more leaf takes the rows that are not sampled.
-        let (mut cells, mut weights) = (vec![Cell::default(); COPIES * (leaves + 1)], vec![0; COPIES * (leaves + 1)]);
+        let (mut cells, mut weights) = (vec![Cell::default(); TURNS * (leaves + 1)], vec![0; TURNS * (leaves + 1)]);
         let (mut rows, mut places) = ([Cell::default(); STEP], [0; STEP]);
         dispatch!(simd => for (step, (marks, pairs)) in shard.router.leaves().chunks(STEP).zip(shard.pairs[output].chunks(STEP)).enumerate() {
             let places = &mut places[..marks.len()];
-            places.iter_mut().zip(marks).zip(0..).for_each(|((place, leaf), row)| *place = leaf * COPIES as u32 + row % COPIES as u32);
+            places.iter_mut().zip(marks).zip(0..).for_each(|((place, leaf), row)| *place = leaf * TURNS as u32 + row % TURNS as u32);
             for (place, &sampled) in places.iter_mut().zip(shard.sampled.as_ref().map_or(&[][..], |sampled| &sampled[step * STEP..])) {
-                *place = if sampled { *place } else { (COPIES * leaves) as u32 };
+                *place = if sampled { *place } else { (TURNS * leaves) as u32 };
             }
             wide.cells(simd, pairs, &mut rows);
             scatter(simd, places, &rows, &mut cells);
@@ -102,8 +123,8 @@ pub fn leaf_integers(
     let sums = |leaf: usize| {
         let (mut cell, mut weight) = (Cell::default(), 0);
         for (cells, weights) in &by_shard {
-            cell += Cell::sum(&cells[COPIES * leaf..][..COPIES]);
-            weight += weights[COPIES * leaf..][..COPIES].iter().sum::<i64>();
+            cell += Cell::sum(&cells[TURNS * leaf..][..TURNS]);
+            weight += weights[TURNS * leaf..][..TURNS].iter().sum::<i64>();
         }
         let [rows, hessian, gradient] = cell.parts(wide.count_bits);
         [rows, hessian, gradient, weight]

@@ -1,6 +1,6 @@
 //! The two ways to make a round's trees.
 
-use super::leaves::{LeafSums, centres, known_sums, make_monotonic, sum_leaves};
+use super::leaves::{LeafSums, centres, known_sums, make_monotonic, refine_light_leaves, sum_leaves};
 use super::scores::add;
 use super::{Histogram, Hooks, Part, Scores};
 use crate::data::bins::{Binning, Bins};
@@ -307,7 +307,8 @@ impl TreeMaker for Classic<'_> {
             shared: true,
         };
         let grown = self.series.grow(task, rng, exec)?;
-        let sums = sum_leaves(train, output, grown.records(), |shard| self.mark(part, shard), exec);
+        let mut sums = sum_leaves(train, output, grown.records(), |shard| self.mark(part, shard), exec);
+        refine_light_leaves(train, output, &mut sums);
         // Friedman's correction, for classes that all take their step at once.
         let share = if outputs > 1 { (outputs as f64 - 1.0) / outputs as f64 } else { 1.0 };
         // A caller's loss may have no curvature on some rows, and a leaf of those takes no step.
