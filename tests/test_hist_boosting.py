@@ -138,7 +138,7 @@ def test_many_rare_flags_give_scikit_learns_answers(rows):
     np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-5)
 
 
-@pytest.mark.parametrize("levels", [200, 3000])
+@pytest.mark.parametrize("levels", [100, 3000])
 def test_a_subset_of_many_levels_gains_as_much_as_the_best(rng, levels):
     codes = np.arange(40 * levels) % levels
     effects = rng.standard_t(3, levels)
@@ -152,4 +152,11 @@ def test_a_subset_of_many_levels_gains_as_much_as_the_best(rng, levels):
     fitted = model.fit(codes[:, None], effects[codes]).predict(np.arange(levels)[:, None])
     lefts, sums = np.arange(1, levels), np.cumsum(np.sort(effects - effects.mean()))[:-1]
     best = (sums**2 / (lefts * (levels - lefts))).max()
-    assert fitted.var() == pytest.approx(best, rel=1e-6 if levels <= 256 else 2e-3)
+    assert fitted.var() == pytest.approx(best, rel=1e-6)
+
+
+def test_a_level_far_from_all_others_does_not_hide_them(rng):
+    codes = np.repeat(np.arange(300), 10)[:, None]
+    y = np.r_[1e5, rng.normal(size=299)].repeat(10)
+    model = weald.HistGradientBoostingRegressor(categorical_features=[0]).fit(codes, y)
+    assert np.median(np.abs(model.predict(codes) - y)) < 0.2

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::evidence::{Belief, Evidence};
 use crate::kernel::Simd;
 use crate::kernel::cells::{COUNT, Prefixes, SUMS, WEIGHT};
-use crate::kernel::levels::{rank, rising};
+use crate::kernel::levels::{Ranker, rising};
 use crate::kernel::math::sum;
 use crate::kernel::scan::Best;
 
@@ -101,7 +101,7 @@ pub struct Subsets {
     places: Vec<u32>,
     own: Prefixes,
     keys: Vec<f64>,
-    ranks: Vec<u32>,
+    ranker: Ranker,
     spreads: Vec<(f64, usize)>,
     sorted: Prefixes,
 }
@@ -117,7 +117,7 @@ impl Subsets {
         (floor, to_beat): (f64, f64),
         scan: impl Fn(S, &Prefixes, usize) -> Option<Best>,
     ) -> (Look, Option<Subset>) {
-        let Self { places, own, keys, ranks, spreads, sorted } = self;
+        let Self { places, own, keys, ranker, spreads, sorted } = self;
         let places = levels.present(simd, places, own);
         if places.len() < 2 {
             return (Look::Constant, None);
@@ -151,13 +151,12 @@ impl Subsets {
         let mut best: Option<Subset> = None;
         for &(_, lane) in spreads.iter().take(MOST_ORDERINGS) {
             levels.by_excess(own, lane, keys, |weight, excess| excess / (weight + pull));
-            let count = rank(simd, keys, ranks);
+            let (ranks, count) = (ranker.rank(simd, keys), keys.len());
             sorted.reshape(levels.total.len(), count);
             for lane in 0..levels.total.len() {
                 let by_rank = sorted.lane_mut(lane);
-                by_rank.fill(0.0);
-                for (&rank, own) in ranks.iter().zip(own.lane(lane)) {
-                    by_rank[rank as usize] += own;
+                for (&rank, &own) in ranks.iter().zip(own.lane(lane)) {
+                    by_rank[rank as usize] = own;
                 }
             }
             sorted.accumulate_lanes(simd, COUNT, count);

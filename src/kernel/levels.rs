@@ -1,11 +1,12 @@
-//! Finds the levels that a node holds, and puts them in order without sorting.
+//! Finds the levels that a node holds, and puts them in order.
 
 use fearless_simd::{f64x8, i64x8, mask32x8, prelude::*, u32x8};
 
-use super::math::{fold, round};
+use super::math::{larger, smaller};
+use super::order::Sorter;
 
-/// Up to this many levels are put in exact order. More share this many ranks.
-pub const MOST_RANKS: usize = 256;
+/// Up to this many keys, comparing all pairs is quicker than sorting.
+const FEW_KEYS: usize = 128;
 
 /// Lists the places where a running count rises, and returns how many there are. `places` must
 /// be as long as `running`.
@@ -28,23 +29,58 @@ pub fn rising<S: Simd>(simd: S, running: &[f64], places: &mut [u32]) -> usize {
     found
 }
 
-/// Gives each key a rank, which is never less than a smaller key's, and returns a bound on them.
-/// The keys lie about zero.
-#[inline(always)]
-pub fn rank<S: Simd>(simd: S, keys: &[f64], ranks: &mut Vec<u32>) -> usize {
-    ranks.resize(keys.len().next_multiple_of(8), 0);
-    if keys.len() <= MOST_RANKS {
-        rank_exactly(simd, keys, ranks);
-    } else {
-        rank_roughly(keys, ranks);
+#[derive(Default)]
+pub struct Ranker {
+    ranks: Vec<u32>,
+    packed: Vec<(u64, ())>,
+    sorter: Sorter<()>,
+    places: Vec<u32>,
+}
+
+impl Ranker {
+    /// Where each key comes in order of size, and of place among equal ones.
+    #[inline(always)]
+    pub fn rank<S: Simd>(&mut self, simd: S, keys: &[f64]) -> &[u32] {
+        self.ranks.resize(keys.len().next_multiple_of(8), 0);
+        if keys.len() <= FEW_KEYS {
+            count_lesser(simd, keys, &mut self.ranks);
+        } else {
+            self.sort(keys);
+            self.places.iter().zip(0..).for_each(|(&place, rank)| self.ranks[place as usize] = rank);
+        }
+        &self.ranks[..keys.len()]
     }
-    ranks.truncate(keys.len());
-    keys.len().min(MOST_RANKS)
+
+    /// Integers sort several times quicker than pairs, so a key is rounded to share one with its
+    /// place. Only those that round alike are compared in full.
+    #[inline(always)]
+    fn sort(&mut self, keys: &[f64]) {
+        let ends = |(low, high), &key: &f64| (smaller(low, key), larger(high, key));
+        let (low, high) = keys.iter().fold((f64::INFINITY, f64::NEG_INFINITY), ends);
+        let is_finite = keys.iter().fold(true, |all, key| all & key.is_finite());
+        let scale =
+            if is_finite { f64::from(1 << 30) / (high - low + f64::MIN_POSITIVE.sqrt()) } else { 0.0 };
+        let pack =
+            |(&key, place): (&f64, u64)| (u64::from(((key - low) * scale) as u32) << 33 | place << 1, ());
+        self.packed.clear();
+        self.packed.extend(keys.iter().zip(0..).map(pack));
+        let sorted = self.sorter.sort_counting_from(64, &mut self.packed);
+        self.places.clear();
+        self.places.extend(sorted.iter().map(|pair| (pair.0 >> 1) as u32));
+        let by_key = |a: &u32, b: &u32| keys[*a as usize].total_cmp(&keys[*b as usize]);
+        if !self.places.is_sorted_by(|a, b| by_key(a, b).is_le()) {
+            let mut start = 0;
+            for alike in sorted.chunk_by(|a, b| a.0 >> 33 == b.0 >> 33) {
+                self.places[start..][..alike.len()].sort_by(by_key);
+                start += alike.len();
+            }
+        }
+    }
 }
 
 /// Counts the keys that are less, or equal and earlier. That has no branch to mispredict.
 #[inline(always)]
-fn rank_exactly<S: Simd>(simd: S, keys: &[f64], ranks: &mut [u32]) {
+fn count_lesser<S: Simd>(simd: S, keys: &[f64], ranks: &mut [u32]) {
     let lanes = f64x8::from_fn(simd, |lane| lane as f64);
     for (first, ranks) in (0..).step_by(8).zip(ranks.as_chunks_mut::<8>().0) {
         let (earlier, others) = keys.split_at(first);
@@ -63,20 +99,5 @@ fn rank_exactly<S: Simd>(simd: S, keys: &[f64], ranks: &mut [u32]) {
             count += eight.simd_gt(key).select(one, zero);
         }
         ranks.iter_mut().zip(count.to_array()).for_each(|(rank, count)| *rank = count as u32);
-    }
-}
-
-/// Ranks are narrow near zero, where most keys are, and widen so that none is out of reach.
-#[inline(always)]
-fn rank_roughly(keys: &[f64], ranks: &mut [u32]) {
-    const MIDDLE: f64 = (MOST_RANKS - 1) as f64 / 2.0;
-    let usual = fold(keys, f64::abs, |a, b| a + b) / keys.len() as f64;
-    if usual > 0.0 {
-        for (rank, key) in ranks.iter_mut().zip(keys) {
-            let distance = 1.0 - usual / (key.abs() + usual);
-            *rank = round(MIDDLE + MIDDLE * distance.copysign(*key)) as u32 % MOST_RANKS as u32;
-        }
-    } else {
-        ranks.iter_mut().enumerate().for_each(|(place, rank)| *rank = (place % MOST_RANKS) as u32);
     }
 }

@@ -180,7 +180,7 @@ impl<'a> Ground<'a> {
     }
 
     /// Whether every node searches all features, by a score that can be bounded.
-    fn has_bounds(&self) -> bool {
+    pub(super) fn has_bounds(&self) -> bool {
         let growth = self.growth;
         growth.criterion == Criterion::Variance
             && growth.thresholds != Thresholds::Random

@@ -10,7 +10,7 @@ use crate::grow::deep::{Ground, Task, Thresholds, share};
 use crate::grow::{Cut, Division};
 use crate::kernel::math::{scale_under, sum};
 use crate::kernel::order::counts_to_starts;
-use crate::model::{Child, Criterion, Leaves, Splits, Support, Tree};
+use crate::model::{Child, Leaves, Splits, Support, Tree};
 use crate::rng::Rng;
 use crate::{Exec, Result, room};
 
@@ -121,12 +121,11 @@ impl Flight {
 }
 
 impl Stumps {
-    pub fn suit(Ground { data, growth, columns, evidence, .. }: &Ground) -> bool {
+    pub fn suit(ground @ Ground { data, growth, evidence, .. }: &Ground) -> bool {
         matches!(data.target.class_counts()[..], [2..=0x8000])
-            && (growth.criterion, growth.thresholds) == (Criterion::Variance, Thresholds::All)
+            && ground.has_bounds()
+            && growth.thresholds == Thresholds::All
             && growth.size.most_leaves() == 2
-            && growth.monotonic.is_empty()
-            && growth.max_features.is_none_or(|features| features >= columns.len())
             && growth.min_samples_split <= data.rows().len()
             && growth.min_weight_fraction_leaf + growth.min_impurity_decrease == 0.0
             && evidence.iter().all(Option::is_none)
