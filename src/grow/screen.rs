@@ -5,7 +5,6 @@
 //! go on to fit noise with it. So a column loses the benefit of the doubt where all
 //! such signs can be looked for and none is found.
 
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{ChiSquared, ContinuousCDF};
 
@@ -41,22 +40,29 @@ struct Groups {
 }
 
 impl Groups {
-    fn new(keys: impl Iterator<Item = u64>) -> Self {
-        let mut numbers = FxHashMap::default();
-        let number = |key| {
-            let next = numbers.len() as u32;
-            *numbers.entry(key).or_insert(next)
+    /// Every key is under `bound`.
+    fn new(keys: impl Iterator<Item = usize>, bound: usize) -> Self {
+        let (mut numbers, mut count) = (vec![0; bound], 0);
+        let number = |key: usize| {
+            if numbers[key] == 0 {
+                count += 1;
+                numbers[key] = count;
+            }
+            numbers[key] - 1
         };
-        Self { of_row: keys.map(number).collect(), count: numbers.len() }
+        Self { of_row: keys.map(number).collect(), count: count as usize }
     }
 
-    fn within(&self, outer: &Self) -> Self {
-        Self::new(
-            self.of_row
-                .iter()
-                .zip(&outer.of_row)
-                .map(|(&own, &outer)| u64::from(outer) << 32 | u64::from(own)),
-        )
+    /// Whether the groups are large enough to show anything.
+    fn has_power(&self) -> bool {
+        self.count * CELL_ROWS <= self.of_row.len()
+    }
+
+    /// Their combinations, if those have power.
+    fn within(&self, outer: &Self) -> Option<Self> {
+        let pairs = self.of_row.iter().zip(&outer.of_row);
+        let keys = pairs.map(|(&own, &outer)| outer as usize * self.count + own as usize);
+        self.has_power().then(|| Self::new(keys, self.count * outer.count)).filter(Self::has_power)
     }
 
     /// Each group's rows, sum, and sum of squares.
@@ -160,36 +166,38 @@ pub fn screen(
     }
     let grouped = |&Column { codes, count, levels }: &Column, (least_rows, most): (usize, usize)| {
         let groups = if levels.is_some() { count } else { (rows.len() / least_rows).clamp(2, most) };
-        Groups::new(rows.iter().map(|&row| u64::from(codes.get(row)) * groups as u64 / count as u64))
+        Groups::new(rows.iter().map(|&row| codes.get(row) as usize * groups / count), groups)
     };
     let [coarse, fine] =
         GROUPS.map(|size| columns.iter().map(|column| grouped(column, size)).collect::<Vec<_>>());
-    let (everything, has_power) =
-        (Groups::new(rows.iter().map(|_| 0)), |cells: &Groups| cells.count * CELL_ROWS <= rows.len());
+    let everything = Groups::new(rows.iter().map(|_| 0), 1);
     if doubted.len() > 1
-        && !has_power(
-            &doubted.iter().fold(everything.clone(), |outer, &column| coarse[column].within(&outer)),
-        )
+        && doubted
+            .iter()
+            .try_fold(everything.clone(), |outer, &column| coarse[column].within(&outer))
+            .is_none()
     {
         return Ok(vec![true; doubted.len()]);
     }
     let known: Vec<usize> = (0..columns.len())
-        .filter(|column| !doubted.contains(column) && has_power(&coarse[*column]))
+        .filter(|column| !doubted.contains(column) && coarse[*column].has_power())
         .collect();
     let finer = fine.iter().enumerate().filter(|(column, groups)| groups.count > coarse[*column].count);
     let contexts: Vec<_> =
-        coarse.iter().enumerate().chain(finer).filter(|(_, groups)| has_power(groups)).collect();
+        coarse.iter().enumerate().chain(finer).filter(|(_, groups)| groups.has_power()).collect();
     // Parity shows only where several other columns are held still at once.
     let all_but = |column: usize| {
         doubted.iter().chain(&known).filter(|&&other| other != column).fold(
             everything.clone(),
             |outer, &other| {
-                let inner = coarse[other].within(&outer);
-                if has_power(&coarse[column].within(&inner)) { inner } else { outer }
+                coarse[other]
+                    .within(&outer)
+                    .filter(|inner| coarse[column].within(inner).is_some())
+                    .unwrap_or(outer)
             },
         )
     };
-    let joints: Vec<_> = doubted.iter().map(|&column| all_but(column)).collect();
+    let joints = exec.try_map(doubted, |&column, _| Ok(all_but(column)))?;
     let [alone, together] = FALSE_ALARMS.map(|chance| chance / signals.len() as f64);
     let mut signs = vec![false; doubted.len()];
     for signal in signals {

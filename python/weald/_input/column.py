@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Sequence
 from decimal import Decimal
+from itertools import compress
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -78,13 +79,18 @@ def is_missing(value: Any) -> bool:
 
 def from_codes(codes: Array, values: list[Any], coding: str) -> Column:
     """`values` are Python objects of any kind, and may include markers of a missing value."""
-    if set(map(type, values)) <= {str}:
+    kinds = set(map(type, values))
+    if not kinds <= {str}:
+        markers = {kind for kind in kinds if _meaning(kind) == "missing"}
+        present = [type(value) not in markers and bool(value == value) for value in values]
+        if not all(present):
+            kept = np.array(present)
+            codes = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[codes]
+            values = list(compress(values, present))
+            kinds = set(map(type, values))
+    if kinds <= {str}:
         return Column(codes, values, coding)
-    present = [not is_missing(value) for value in values]
-    if not all(present):
-        codes = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)[codes]
-        values = [value for value, keep in zip(values, present, strict=True) if keep]
-    meanings = {kind: _meaning(kind) for kind in set(map(type, values))}
+    meanings = {kind: _meaning(kind) for kind in kinds}
     distinct = set(meanings.values())
     meaning = distinct.pop() if len(distinct) == 1 else None
     if meaning in TEMPORAL:
