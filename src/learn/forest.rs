@@ -88,7 +88,9 @@ impl Forest {
         ensure!(self.trees > 0, "A forest needs at least one tree.");
         let sampler = self.sampler(data.rows().len(), data.weights.as_deref())?;
         let draws = |tree| sampler.draws(tree, exec);
-        let Some(earlier) = earlier else { return self.grow(0..self.trees, data, draws, look, exec) };
+        let Some(earlier) = earlier else {
+            return self.grow(0..self.trees, self.trees == 1, data, draws, look, exec);
+        };
         ensure!(
             earlier.baseline().len() == data.target.width(),
             "y must have the outputs and classes of the earlier fit."
@@ -103,15 +105,18 @@ impl Forest {
         if new_trees.is_empty() {
             return Ok((earlier.clone(), seen));
         }
-        let (added, looked) = self.grow(new_trees, data, draws, look, exec)?;
+        let shared = new_trees.len() == 1;
+        let (added, looked) = self.grow(new_trees, shared, data, draws, look, exec)?;
         seen.extend(looked);
         Ok((Self::join(earlier, [&added])?, seen))
     }
 
-    /// A model of just these trees. `draws` tells how many times a tree draws each row.
+    /// A model of just these trees. `draws` tells how many times a tree draws each row. A tree that is
+    /// `shared` among threads has its leaves in another order.
     fn grow<R: Send>(
         &self,
         trees: Range<usize>,
+        shared: bool,
         data: &Dataset,
         draws: impl Fn(usize) -> Result<Vec<u32>> + Sync,
         look: Option<impl Fn(&Tree, &[u32], usize) -> R + Sync>,
@@ -131,7 +136,7 @@ impl Forest {
                 weights: by_class.as_deref().or(own),
                 weight_unit,
                 features: features.as_deref(),
-                shared: count == 1,
+                shared,
                 ..ground.task(&draws)
             };
             let grown = workspaces.with(

@@ -23,11 +23,9 @@ class Residents:
     def settle(self) -> None:
         """Spread them evenly and note where they are: at first, and after a worker is lost."""
         self._futures = self._job.even_out(self._futures, self._rows)
+        self._groups = self._job.by_worker(self._futures)
         # Keys cost the client and the scheduler less in each task than futures do.
-        self._by_worker = [
-            List(*(TaskRef(future.key) for future in group))
-            for group in self._job.by_worker(self._futures)
-        ]
+        self._by_worker = [List(*(TaskRef(each.key) for each in group)) for group in self._groups]
 
     def ask(self, serve: Serve, request: bytes) -> list[Any]:
         """A future of each worker's answer."""

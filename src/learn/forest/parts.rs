@@ -13,7 +13,7 @@ impl Forest {
     pub fn fit_part(&self, trees: Range<usize>, data: &Dataset, exec: &Exec) -> Result<Model> {
         ensure!(!trees.is_empty() && trees.end <= self.trees, "The forest has no trees {trees:?}.");
         let sampler = self.sampler(data.rows().len(), data.weights.as_deref())?;
-        Ok(self.grow(trees, data, |tree| sampler.draws(tree, exec), NO_LOOK, exec)?.0)
+        Ok(self.grow(trees, self.trees == 1, data, |tree| sampler.draws(tree, exec), NO_LOOK, exec)?.0)
     }
 
     /// One tree, whose rows were drawn elsewhere: each row of `data`, so many times.
@@ -21,7 +21,7 @@ impl Forest {
         let total: u64 = draws.iter().copied().map(u64::from).sum();
         ensure!(draws.len() == data.rows().len(), "A tree needs a number of draws for each row.");
         check_draws(total as usize)?;
-        Ok(self.grow(tree..tree + 1, data, |_| Ok(draws.to_vec()), NO_LOOK, exec)?.0)
+        Ok(self.grow(tree..tree + 1, true, data, |_| Ok(draws.to_vec()), NO_LOOK, exec)?.0)
     }
 
     /// The trees of `first` and then those of the `others`, which must have been given its schema.
