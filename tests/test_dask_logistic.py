@@ -165,6 +165,7 @@ def test_sparse_blocks_with_gaps(client):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning")
 def test_a_wide_fit_goes_by_hessian_products(client, classes):
     X, y = sparse(1500, 6000, 10, classes)
     model = both(client, LogisticRegression(C=0.3), X, y, tolerance=1e-6)

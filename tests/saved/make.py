@@ -22,7 +22,7 @@ def table():
             "size": np.where(row % 9 == 0, np.nan, row * 37 % 61 / 8),
             "colour": [[None, "red", "grün", "blue"][i] for i in row * 7 % 11 % 4],
             "grade": pd.Categorical.from_codes(row % 3, ["low", "mid", "high"], ordered=True),
-            "day": np.datetime64("2024-01-01") + row * 13 % 17,
+            "day": np.datetime64("2024-01-01") + (row * 13 % 17).astype("m8[D]"),
             "flag": row % 5 < 2,
         }
     )
